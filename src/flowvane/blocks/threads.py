@@ -1,0 +1,64 @@
+"""Runs independent pieces of work on all cores, with results that do not depend on how many there are."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import TypeVar
+
+import polars as pl
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_state = threading.local()
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(pl.thread_pool_size(), "flowvane", lambda: setattr(_state, "in_pool", True))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def in_order(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """`map` on threads. Only a few results wait at a time, as each may be a large matrix."""
+    if len(items) < 2 or getattr(_state, "in_pool", False):
+        yield from map(function, items)
+        return
+    waiting: deque[Future[Result]] = deque()
+    for item in items:
+        waiting.append(_pool().submit(function, item))
+        if len(waiting) > 2 * pl.thread_pool_size():
+            yield waiting.popleft().result()
+    while waiting:
+        yield waiting.popleft().result()
+
+
+_blas = cache(ThreadpoolController)
+_blas_lock = threading.Lock()
+_blas_limit = ExitStack()
+_blas_users = 0
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS on one thread: blocks already fill the cores, and its rounding varies with its thread count."""
+    global _blas_users
+    with _blas_lock:
+        if not _blas_users:
+            _blas_limit.enter_context(_blas().limit(limits=1, user_api="blas"))
+        _blas_users += 1
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_users -= 1
+            if not _blas_users:
+                _blas_limit.close()

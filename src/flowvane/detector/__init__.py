@@ -1,0 +1,1 @@
+"""Training recipes, thresholds, fused scoring and the model file."""

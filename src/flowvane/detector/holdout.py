@@ -1,0 +1,66 @@
+"""Divides labelled rows among fitting, validation and the alert threshold, with duplicates on one side."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+_VALIDATION_SHARE, _VALIDATION_ROWS = 0.1, 4_000
+_CALIBRATION_SHARE, _CALIBRATION_ALARMS = 0.2, 10
+_FEWEST_TO_SHARE = 10
+
+
+class Part(NamedTuple):
+    """Distinct (features, class) pairs."""
+
+    rows: np.ndarray
+    """The first row of each."""
+    copies: np.ndarray
+    weight: np.ndarray
+
+
+class Holdout(NamedTuple):
+    fit: Part
+    validation: Part
+    calibration: Part
+    """Benign rows for the threshold. Nothing else looks at them."""
+
+
+def hold_out(
+    hashes: np.ndarray,
+    y: np.ndarray,
+    budget: float,
+    rng: np.random.Generator,
+    validation_share: float | None = None,
+) -> Holdout:
+    pairs = (
+        pl.DataFrame({"hash": hashes, "y": y})
+        .with_row_index("row")
+        .group_by("hash", "y", maintain_order=True)
+        .agg(pl.col("row").first(), copies=pl.len())
+        .with_row_index("pair")
+        .with_columns(group=pl.col("pair").first().over("hash"), alike=pl.col("copies").sum().over("hash"))
+    )
+    rows, classes, copies, group, alike = (pairs[name].to_numpy() for name in ("row", "y", "copies", "group", "alike"))
+    share = validation_share or min(_VALIDATION_SHARE, _VALIDATION_ROWS / len(rows))
+    side = np.zeros(len(rows), np.int8)
+    class_rows = np.bincount(y)
+    # A row that makes up much of its class must be learned, so it is never held out.
+    free = (group == np.arange(len(rows))) & ((alike == 1) | (alike < 0.02 * class_rows[classes]))
+    for c in range(len(class_rows)):
+        groups = rng.permutation(np.flatnonzero(free & (classes == c)))
+        if len(groups) >= _FEWEST_TO_SHARE:
+            checked = max(round(share * len(groups)), 1)
+            side[groups[:checked]] = 1
+            if c == 0:
+                side[groups[-_calibration_rows(len(groups), budget) :]] = 2
+    side = side[group]
+    side[(side == 2) & (classes != 0)] = 3
+    # A flood's million copies count for more than one flow but must not drown the rest.
+    weight = copies / alike * (1 + np.log(alike))
+    return Holdout(*(Part(rows[side == s], copies[side == s], weight[side == s]) for s in range(3)))
+
+
+def _calibration_rows(benign: int, budget: float) -> int:
+    """Enough for ten alarms within the budget, if a fifth of the benign rows allows it."""
+    return min(round(_CALIBRATION_SHARE * benign), max(round(_CALIBRATION_ALARMS / budget), _VALIDATION_ROWS))

@@ -1,0 +1,46 @@
+"""The settings of each kind of model. One set serves every data set."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from flowvane.blocks.rows import Rows
+from flowvane.models.bp import default_settings, fit_bp
+from flowvane.models.delm import fit_delm
+from flowvane.models.layers import Activation, Layer
+
+
+@dataclass(frozen=True)
+class Recipe:
+    model: str
+    trainer: str | None
+    hidden: tuple[int, ...]
+    activation: Activation
+    most_components: int
+    epochs: int | None = None
+
+    def fit(
+        self, rows: Rows, validation: Rows | None, classes: int, rng: np.random.Generator
+    ) -> tuple[list[Layer], dict[str, Any]]:
+        """The layers, and a record of how the fit went."""
+        record: dict[str, Any] = {"model": self.model, "trainer": self.trainer, "hidden": list(self.hidden)}
+        if self.trainer is None:  # an ELM is a DELM without autoencoders
+            return fit_delm(rows, classes, self.hidden, rng, validation, self.activation), record
+        settings = default_settings(self.trainer, len(rows), epochs=self.epochs)
+        fitted = fit_bp(rows, classes, self.hidden, self.trainer, settings, rng, validation, self.activation)
+        history = fitted.history
+        record |= {"errors": history.errors, "validation_errors": history.validation_errors, "stop": str(history.stop)}
+        return fitted.layers, record
+
+
+RECIPES = {
+    "adam": Recipe("bp", "adam", (64,), "relu", 128),
+    "gd": Recipe("bp", "gd", (64,), "relu", 128),
+    "rprop": Recipe("bp", "rprop", (64,), "relu", 128),
+    "cg": Recipe("bp", "cg", (64,), "tanh", 128),
+    # An epoch's cost grows with the square of the weights.
+    "lm": Recipe("bp", "lm", (16,), "tanh", 48),
+    "elm": Recipe("elm", None, (1024,), "relu", 128),
+    "delm": Recipe("delm", None, (128, 128, 1024), "tanh", 128),
+}

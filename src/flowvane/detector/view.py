@@ -1,0 +1,68 @@
+"""A view is one way of looking at a flow: an encoder and a network, folded together for scoring."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from flowvane.detector.kernel import run_view
+from flowvane.features.encoder import Encoder
+from flowvane.models.layers import ACTIVATIONS, Activation, Layer
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    encoder: Encoder
+    table: np.ndarray
+    """Ramps, PCA and the first layer, as one row per slot."""
+    activation: Activation
+    layers: list[Layer]
+    classes: list[int]
+    """The attack classes whose log-odds against benign it gives."""
+
+    def __post_init__(self) -> None:
+        # The kernel checks no bounds, so nothing that would take it outside its arrays may reach it.
+        widths = [self.table.shape[1], *(layer.weights.shape[1] for layer in self.layers)]
+        shapes = [(layer.weights.shape, layer.bias.shape) for layer in self.layers]
+        if (
+            shapes != [((inputs, outputs), (outputs,)) for inputs, outputs in pairwise(widths)]
+            or self.table.shape != (self.encoder.slot_starts[-1] + 2, widths[0])
+            or widths[-1] != len(self.classes)
+            or not all(number.knots and sorted(set(number.knots)) == number.knots for number in self.encoder.numbers)
+        ):
+            raise ValueError("the view's arrays do not fit together")
+
+    @classmethod
+    def of(cls, encoder: Encoder, layers: Sequence[Layer], classes: Sequence[int]) -> "View":
+        """`layers` take the encoded matrix."""
+        first, *rest = layers
+        rest = [Layer(weights.astype(np.float32), bias.astype(np.float32), kind) for weights, bias, kind in rest]
+        return cls(encoder, encoder.fold(first.weights, first.bias), first.activation, rest, list(classes))
+
+    @cached_property
+    def _packed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        widths, parts = [self.table.shape[1]], [np.empty(0, np.float32)]
+        for layer in self.layers:
+            inputs, outputs = layer.weights.shape
+            spare = -outputs % 4
+            parts += [np.pad(layer.weights.T, [(0, spare), (0, widths[-1] - inputs)]), np.pad(layer.bias, (0, spare))]
+            widths.append(outputs + spare)
+        kinds = [self.activation, *(layer.activation for layer in self.layers)]
+        weights = np.concatenate([part.ravel() for part in parts])
+        return weights, np.array(widths), np.array([ACTIVATIONS.index(kind) for kind in kinds])
+
+    def outputs(self, bits: np.ndarray) -> np.ndarray:
+        out = np.empty((bits.shape[1], len(self.classes)), np.float32)
+        encoder = self.encoder
+        run_view(bits, encoder.knots, encoder.knot_starts, encoder.slot_starts, self.table, *self._packed, out)
+        return out
+
+
+def against_benign(layers: Sequence[Layer]) -> list[Layer]:
+    """The same net, giving each attack class's log-odds against class 0 instead of one logit per class."""
+    *hidden, (weights, bias, _) = layers
+    if weights.shape[1] == 1:
+        return list(layers)
+    return [*hidden, Layer(weights[:, 1:] - weights[:, :1], bias[1:] - bias[:1])]

@@ -1,0 +1,281 @@
+"""The models as scikit-learn estimators."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from sklearn.base import BaseEstimator, ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from flowvane.blocks.rows import Rows
+from flowvane.blocks.threads import serial_blas
+from flowvane.detector.recipes import RECIPES
+from flowvane.errors import TrainingError
+from flowvane.features.projection import VARIANCE_KEPT, fit_projection
+from flowvane.features.pca import Matrix, fit_pca
+from flowvane.features.selection import select_features
+from flowvane.formats.frames import is_frame, to_polars
+from flowvane.models.autoencoder import fit_autoencoder
+from flowvane.models.bp import Start, default_settings, fit_bp
+from flowvane.models.delm import fit_delm
+from flowvane.models.elm import Placement, fit_elm
+from flowvane.models.layers import Activation, Layer, forward, softmax
+from flowvane.models.losses import Loss
+from flowvane.models.trainers.problem import Stop
+
+__all__ = ["PCA", "BPClassifier", "DELMClassifier", "ELMAutoencoder", "ELMClassifier", "FlowEncoder"]
+
+_FLOATS = [np.float64, np.float32]
+Seed = int | np.random.RandomState | None
+
+
+def _generator(seed: Seed) -> np.random.Generator:
+    return np.random.default_rng(check_random_state(seed).randint(2**31 - 1))
+
+
+def _widths(hidden: int | Sequence[int]) -> tuple[int, ...]:
+    return tuple(np.atleast_1d(hidden).tolist())
+
+
+class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    def _fitted_input(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return validate_data(self, X, dtype=_FLOATS, reset=False)
+
+
+class FlowEncoder(_Transformer):
+    """Quantile ramps and then PCA, as `flowvane.train` applies them. Takes arrays, or frames with text columns.
+
+    From a frame it leaves out row ids, times, addresses, source ports and labels, unless `features` names them.
+    `pca` is a share of the variance, a count of components, or None for the bare ramps.
+    """
+
+    def __init__(
+        self,
+        pca: float | None = VARIANCE_KEPT,
+        knots: int | None = None,
+        features: Sequence[str] | None = None,
+        drop: Sequence[str] = (),
+        random_state: Seed = 0,
+    ) -> None:
+        self.pca = pca
+        self.knots = knots
+        self.features = features
+        self.drop = drop
+        self.random_state = random_state
+
+    def _frame(self, X: Any, reset: bool) -> pl.DataFrame:
+        if is_frame(X):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            return to_polars(X)
+        x = validate_data(self, X, reset=reset, ensure_all_finite=False, ensure_min_samples=2 if reset else 1)
+        names = getattr(self, "feature_names_in_", map(str, range(x.shape[1])))
+        return pl.DataFrame(x.astype(np.float64), schema=list(names), orient="row")
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        flows = self._frame(X, reset=True)
+        is_number = dict.fromkeys(flows.columns, True)
+        if is_frame(X):
+            is_number = select_features(flows, None, self.features, self.drop).is_number
+        classes = np.zeros(flows.height, int) if y is None else np.unique(np.asarray(y), return_inverse=True)[1].ravel()
+        rng = _generator(self.random_state)
+        self.projection_ = fit_projection(flows, is_number, classes, self.pca, rng, knots=self.knots)
+        self.pca_ = self.projection_.pca
+        self._n_features_out = self.projection_.matrix.shape[1]
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return self.projection_.transform(self._frame(X, reset=False))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+
+class PCA(_Transformer):
+    """PCA on the covariance or correlation matrix. `keep` is a share of the variance (float) or a count (int)."""
+
+    def __init__(self, keep: float = 0.9, matrix: Matrix = "correlation") -> None:
+        self.keep = keep
+        self.matrix = matrix
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        x = validate_data(self, X, dtype=_FLOATS, ensure_min_samples=2)
+        self.pca_ = fit_pca(Rows.of(x), self.keep, self.matrix)
+        self.contribution_rates_, self.loadings_ = self.pca_.contribution_rates, self.pca_.loadings
+        self.n_components_ = self._n_features_out = self.pca_.count
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        x = self._fitted_input(X)
+        return self.pca_.transform(x)
+
+
+class ELMAutoencoder(_Transformer):
+    """Compresses, expands or keeps the width, as `hidden` is below, above or equal to the number of inputs."""
+
+    def __init__(
+        self, hidden: int = 256, activation: Activation = "tanh", ridge: float = 1e-3, random_state: Seed = None
+    ) -> None:
+        self.hidden = hidden
+        self.activation = activation
+        self.ridge = ridge
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        rows = Rows.of(validate_data(self, X, dtype=_FLOATS))
+        rng = _generator(self.random_state)
+        self.autoencoder_ = fit_autoencoder(rows, self.hidden, rng, self.activation, self.ridge)
+        self.components_ = self.autoencoder_.beta
+        self._n_features_out = self.hidden
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The representation that a DELM passes to its next layer: the activation of X·βᵀ."""
+        x = self._fitted_input(X)
+        return Layer(self.components_.T, np.zeros(self.hidden, x.dtype), self.activation)(x)
+
+    def reconstruct(self, X: Any) -> np.ndarray:
+        x = self._fitted_input(X)
+        return self.autoencoder_.reconstruct(x)
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Minus the mean squared reconstruction error: lower is stranger, as for scikit-learn's outlier detectors."""
+        x = self._fitted_input(X)
+        return -((self.autoencoder_.reconstruct(x) - x) ** 2).mean(axis=1)
+
+
+class _Classifier(ClassifierMixin, BaseEstimator):
+    random_state: Seed
+
+    def _fit_layers(self, rows: Rows, rng: np.random.Generator) -> list[Layer]:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any) -> Self:
+        x, y = validate_data(self, X, y, dtype=_FLOATS)
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError("a classifier needs at least two classes, but y has one class")
+        with serial_blas():
+            self.layers_ = self._fit_layers(Rows.of(x, codes), _generator(self.random_state))
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        rows = Rows.of(validate_data(self, X, dtype=_FLOATS, reset=False))
+        return rows.map(lambda x: softmax(forward(self.layers_, x).astype(np.float64))).whole.x
+
+    def predict(self, X: Any) -> np.ndarray:
+        most_probable = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[most_probable]
+
+
+class BPClassifier(_Classifier):
+    """A BP network trained by `adam`, `gd`, `rprop`, `cg` or `lm`. Settings left at None are the trainer's usual ones.
+
+    `validation_fraction` of the rows decide when to stop, where that makes 100 rows or more.
+    After `fit`: `error_history_`, `validation_history_`, `n_iter_` and `stop_reason_`.
+    """
+
+    def __init__(
+        self,
+        hidden: int | Sequence[int] | None = None,
+        trainer: str = "adam",
+        activation: Activation | None = None,
+        loss: Loss = "cross_entropy",
+        epochs: int | None = None,
+        learning_rate: float | None = None,
+        batch_size: int | None = None,
+        decay: float | None = None,
+        goal: float = 0.0,
+        validation_fraction: float = 0.1,
+        patience: int | None = None,
+        start: Start = "glorot",
+        random_state: Seed = None,
+    ) -> None:
+        self.hidden = hidden
+        self.trainer = trainer
+        self.activation = activation
+        self.loss = loss
+        self.epochs = epochs
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.decay = decay
+        self.goal = goal
+        self.validation_fraction = validation_fraction
+        self.patience = patience
+        self.start = start
+        self.random_state = random_state
+
+    def _fit_layers(self, rows: Rows, rng: np.random.Generator) -> list[Layer]:
+        if not 0 <= self.validation_fraction < 1:
+            raise ValueError(f"validation_fraction is {self.validation_fraction}; it must be from 0 to below 1")
+        validation = None
+        if (held := int(self.validation_fraction * len(rows))) >= 100:
+            validation, rows = (Rows(rows.whole.take(part)) for part in np.split(rng.permutation(len(rows)), [held]))
+        names = ("epochs", "learning_rate", "batch_size", "decay", "goal", "patience")
+        settings = default_settings(self.trainer, len(rows), **{name: getattr(self, name) for name in names})
+        usual = RECIPES[self.trainer]
+        hidden = usual.hidden if self.hidden is None else _widths(self.hidden)
+        activation = self.activation or usual.activation
+        classes = len(self.classes_)
+        fitted = fit_bp(rows, classes, hidden, self.trainer, settings, rng, validation, activation, self.loss, self.start)
+        history = fitted.history
+        self.error_history_, self.validation_history_ = history.errors, history.validation_errors
+        self.n_iter_, self.stop_reason_ = len(history.errors), history.stop
+        if history.stop == Stop.DIVERGED:
+            raise TrainingError(f"training {history.stop}")
+        return fitted.layers
+
+
+class ELMClassifier(_Classifier):
+    """An extreme learning machine. `placement` puts units between 'pairs' of rows, or at 'random' as in the paper."""
+
+    def __init__(
+        self,
+        hidden: int = 256,
+        activation: Activation = "tanh",
+        ridge: float = 0.1,
+        placement: Placement = "pairs",
+        random_state: Seed = None,
+    ) -> None:
+        self.hidden = hidden
+        self.activation = activation
+        self.ridge = ridge
+        self.placement = placement
+        self.random_state = random_state
+
+    def _fit_layers(self, rows: Rows, rng: np.random.Generator) -> list[Layer]:
+        return fit_elm(rows, len(self.classes_), self.hidden, rng, None, self.activation, self.ridge, self.placement)
+
+
+class DELMClassifier(_Classifier):
+    """A deep ELM: the last width in `hidden` is the ELM's, the others are autoencoders.
+
+    With the activation 'identity' it is linear, which is one reading of the paper.
+    """
+
+    def __init__(
+        self,
+        hidden: Sequence[int] = (70, 70, 120),
+        activation: Activation = "tanh",
+        ridge: float = 0.1,
+        placement: Placement = "pairs",
+        random_state: Seed = None,
+    ) -> None:
+        self.hidden = hidden
+        self.activation = activation
+        self.ridge = ridge
+        self.placement = placement
+        self.random_state = random_state
+
+    def _fit_layers(self, rows: Rows, rng: np.random.Generator) -> list[Layer]:
+        classes, hidden = len(self.classes_), _widths(self.hidden)
+        return fit_delm(rows, classes, hidden, rng, None, self.activation, self.ridge, self.placement)

@@ -1,0 +1,58 @@
+"""All the figures for one set of predictions, whichever model made them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from flowvane.metrics import Counts, auc, confusion_matrix, macro_f1, share
+
+
+@dataclass(frozen=True)
+class Predictions:
+    classes: list[str]
+    """Benign first, then those that the model knows, then those that only the test rows have."""
+    truth: np.ndarray
+    predicted: np.ndarray
+    probabilities: np.ndarray
+    """Rows by the classes that the model knows."""
+    attack_score: np.ndarray
+    alert: np.ndarray
+
+
+def measure(predictions: Predictions) -> dict[str, Any]:
+    classes, truth = predictions.classes, predictions.truth
+    known = predictions.probabilities.shape[1]
+    confusion = confusion_matrix(truth, predictions.predicted, len(classes))
+    rows = confusion.sum(axis=1)
+    alerts = Counts.of(truth > 0, predictions.alert)
+    alerted = np.bincount(truth, predictions.alert, len(classes))
+    per_class = {}
+    for place, name in enumerate(classes):
+        counts = Counts.in_matrix(confusion, place)
+        per_class[name] = {
+            "rows": int(rows[place]),
+            "precision": counts.precision,
+            "tpr": counts.recall,
+            "fpr": counts.false_alarm_rate,
+            "f1": counts.f1,
+            "auc": auc(truth == place, predictions.probabilities[:, place]) if place < known else None,
+            "alerted": share(alerted[place], rows[place]),
+        }
+    return {
+        "rows": len(truth),
+        "accuracy": share(np.trace(confusion), len(truth)),
+        "macro_f1": macro_f1(confusion),
+        "largest_class": classes[rows.argmax()],
+        "largest_class_accuracy": share(rows.max(), len(truth)),
+        "alert_accuracy": alerts.accuracy,
+        "precision": alerts.precision,
+        "recall": alerts.recall,
+        "f1": alerts.f1,
+        "false_alarm_rate": alerts.false_alarm_rate,
+        "miss_rate": alerts.miss_rate,
+        "auc": auc(truth > 0, predictions.attack_score),
+        "unseen_classes": classes[known:],
+        "classes": per_class,
+        "confusion_matrix": {"classes": classes, "counts": confusion.tolist()},
+    }

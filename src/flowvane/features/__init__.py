@@ -1,0 +1,1 @@
+"""Which columns count, how they are encoded, and PCA."""

@@ -1,0 +1,74 @@
+"""What reading one input found: its format, its counts, and the rows that were skipped."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from flowvane.errors import InputError, notices
+from flowvane.formats import limits
+
+# Readers tag each record with its line; `Account.number` turns that into its row.
+LINE = "__line__"
+ROW = "__row__"
+REASON = "__reason__"
+
+_EXAMPLES = 10
+_HOPELESS_ROWS = 100_000
+
+
+@dataclass
+class Account:
+    name: str
+    format: str = ""
+    rows: int = 0
+    skipped: int = 0
+    examples: list[tuple[int, str]] = field(default_factory=list)
+    label_column: str | None = None
+    label_candidates: list[str] = field(default_factory=list)
+    _unnumbered: list[np.ndarray] = field(default_factory=list, repr=False)
+
+    def skip(self, rows: pl.DataFrame) -> None:
+        """Count malformed rows, given by their LINE and REASON."""
+        if rows.is_empty():
+            return
+        self.skipped += rows.height
+        self.examples = sorted(self.examples + rows.select(LINE, REASON).head(_EXAMPLES).rows())[:_EXAMPLES]
+        self._unnumbered.append(rows[LINE].to_numpy())
+        if self.skipped > max(_HOPELESS_ROWS, self.rows):
+            self._refuse()
+
+    def without_malformed(self, frame: pl.DataFrame, reason: pl.Expr) -> pl.DataFrame:
+        """Skip the rows for which `reason` is not null."""
+        reasons = frame.select(LINE, reason.alias(REASON))
+        if reasons[REASON].null_count() == frame.height:
+            return frame
+        self.skip(reasons.drop_nulls())
+        return frame.filter(reasons[REASON].is_null())
+
+    def number(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Replace LINE by ROW: the record's place in its file, from 1, with malformed records counted."""
+        rows = np.arange(self.rows + 1, self.rows + 1 + frame.height) + self.skipped
+        if self._unnumbered:
+            lines = np.sort(np.concatenate(self._unnumbered))
+            rows -= len(lines) - np.searchsorted(lines, frame[LINE].to_numpy())
+            self._unnumbered = []
+        self.rows += frame.height
+        return frame.drop(LINE).with_columns(pl.Series(ROW, rows))
+
+    def close(self) -> None:
+        too_many = max(limits.MALFORMED_ROWS, limits.MALFORMED_SHARE * (self.rows + self.skipped))
+        if self.skipped > too_many or (self.skipped and not self.rows):
+            self._refuse()
+        if self.skipped:
+            shown = "; ".join(f"line {line}: {reason}" for line, reason in self.examples)
+            rest = "; ..." if self.skipped > len(self.examples) else ""
+            plural = "s" * (self.skipped > 1)
+            notices.warning(f"{self.name}: skipped {self.skipped:,} malformed row{plural} ({shown}{rest})")
+
+    def _refuse(self) -> None:
+        line, reason = self.examples[0]
+        raise InputError(
+            f"{self.name}: {self.skipped:,} of {self.rows + self.skipped:,} rows are malformed, more than the "
+            f"{limits.MALFORMED_SHARE:.0%} allowed; mend or remove them (the first is line {line}: {reason})"
+        )

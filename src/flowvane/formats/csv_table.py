@@ -1,0 +1,135 @@
+"""CSV as people save it: any common separator, a title above the header, decimal commas."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import polars as pl
+
+from flowvane.errors import InputError
+from flowvane.formats import numbers
+from flowvane.formats.account import Account
+from flowvane.formats.columns import key, role_of, tidy_names
+from flowvane.formats.delimited import Delimited, Types
+from flowvane.formats.labels import has_benign_word
+from flowvane.formats.layouts import headerless_names, layout_of
+from flowvane.formats.options import ReadOptions
+from flowvane.formats.source import Source
+from flowvane.formats.table import check_width, table_flows
+
+_SEPARATORS = "\t;|,"  # a comma last: it may be the decimal mark of a file with another separator
+_SHAPE_LINES = 40
+_SAMPLE_LINES = 400
+
+Rows = dict[int, list[str]]  # cells by the index of their line
+
+
+@dataclass
+class _Shape:
+    separator: str
+    width: int
+    lines: int  # how many of the first lines have that width
+
+
+def recognises(source: Source) -> bool:
+    return source.is_text and not source.head.lstrip().startswith((b"{", b"<")) and _shape(source) is not None
+
+
+def read(source: Source, account: Account, options: ReadOptions) -> Iterator[pl.DataFrame]:
+    shape = _shape(source)
+    assert shape is not None
+    check_width(source.name, shape.width)
+    rows = _split(source.head_lines[:_SAMPLE_LINES], shape.separator)
+    names, first_row = _header(rows, shape.width, source.name)
+    sample = [cells for line, cells in rows.items() if line >= first_row and len(cells) == len(names)]
+    form = describe_columns(names, sample, shape.separator, source.name, options)
+    chunks = source.chunks()
+    body = chain([next(chunks).without_first(first_row)], chunks)
+    return table_flows(form.batches(body, account), "csv", account, options)
+
+
+def _split(lines: Sequence[str], separator: str) -> Rows:
+    rows = {}
+    for index, line in enumerate(lines):
+        try:
+            cells = next(csv.reader([line], delimiter=separator)) if '"' in line else line.split(separator)
+        except csv.Error:
+            continue
+        if any(map(str.strip, cells)):
+            rows[index] = cells
+    return rows
+
+
+def _shape(source: Source) -> _Shape | None:
+    lines = [line for line in source.head_lines[:_SAMPLE_LINES] if line.strip()][:_SHAPE_LINES]
+    if len(lines) == 1 and "\r" in lines[0]:
+        raise InputError(f"{source.name}: its lines end in a bare carriage return; save it with LF or CRLF line ends")
+    shapes = []
+    for separator in _SEPARATORS:
+        rows = _split(lines, separator)
+        widths = Counter(len(cells) for cells in rows.values() if len(cells) > 1)
+        if widths:
+            width, count = max(widths.items(), key=lambda item: item[::-1])
+            if 3 * sum(widths.values()) > len(rows):
+                shapes.append(_Shape(separator, width, count))
+    return max(shapes, key=lambda shape: shape.lines, default=None)
+
+
+def _header(rows: Rows, width: int, file: str) -> tuple[list[str], int]:
+    """The column names, and the index of the first line after the header."""
+    # Title lines fill a cell or two, even where a spreadsheet has padded them with separators.
+    filled = {line: sum(bool(cell.strip()) for cell in cells) for line, cells in rows.items()}
+    fullest = max(count for line, count in filled.items() if len(rows[line]) == width)
+    table = [line for line in rows if 2 * filled[line] > fullest and not _is_comment(rows[line], width)]
+    for line in table[:3]:
+        if known := headerless_names(rows[line]):
+            if len(rows[table[0]]) == len(known) and not any(map(numbers.is_number, rows[table[0]])):
+                break  # a header that someone has added
+            return list(known), next(line for line, cells in rows.items() if len(cells) > 2 and filled[line] > 2)
+    first = next((line for line in table if len(rows[line]) == width), None)
+    if first is None or _is_data(rows[first]):
+        above = f"line {table[0] + 1} has {len(rows[table[0]])} names but the rows have {width} fields"
+        cause = above if table and table[0] != first else "no header row, and not a known data set"
+        raise InputError(f"{file}: {cause}; a table needs a first row that names each column")
+    return tidy_names(rows[first]), first + 1
+
+
+def _is_comment(cells: Sequence[str], width: int) -> bool:
+    return cells[0].startswith("#") and len(cells) != width
+
+
+def _is_data(cells: Sequence[str]) -> bool:
+    counted = [cell.strip() for cell in cells if numbers.is_number(cell)]
+    # pandas names columns 0, 1, 2, ... when they have no names.
+    numbered = len(counted) > 1 and counted == [str(place) for place in range(len(counted))]
+    return bool(counted) and not numbered and (4 * len(counted) >= len(cells) or has_benign_word(cells))
+
+
+def describe_columns(
+    names: Sequence[str], sample: Sequence[Sequence[str]], separator: str, file: str, options: ReadOptions
+) -> Delimited:
+    """The types and number spellings of a table, from its first rows."""
+    layout = layout_of(names)
+    text = {key(name) for name in (*layout.text, *layout.labels[:1], *filter(None, [options.label]))}
+    columns = zip(*sample, strict=True) if sample else [()] * len(names)
+    types: Types = dict.fromkeys(names, pl.String)
+    spelled: dict[str, list[str]] = {}
+    plain: list[str] = []
+    for name, cells in zip(names, columns, strict=True):
+        present = [cell for cell in set(cells) if cell]
+        if not present or key(name) in text:
+            continue
+        if all(map(numbers.PLAIN_INTEGER.fullmatch, present)):
+            types[name] = pl.Int64
+        elif all(map(numbers.PLAIN_FLOAT.fullmatch, present)):
+            types[name] = pl.Float64
+            plain.append(name)
+        elif role_of(name) in (None, "src_port", "dst_port") and numbers.mostly_numbers(cells):
+            spelled[name] = present
+    marked = {*plain, *spelled}
+    evidence = {row[place] for place, name in enumerate(names) if name in marked for row in sample}
+    decimal = numbers.decimal_mark(sorted(evidence), separator, file) if spelled or separator == ";" else "."
+    types.update(dict.fromkeys(spelled, pl.Int64))
+    return Delimited(types, separator, decimal=decimal, spelled=marked if decimal == "," else set(spelled))

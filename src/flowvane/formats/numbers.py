@@ -1,0 +1,103 @@
+"""Numbers as tools and people spell them."""
+
+import re
+from collections.abc import Sequence
+
+import polars as pl
+
+from flowvane.errors import InputError
+
+MISSING = frozenset({"", "-", "--", "?", "na", "n/a", "#n/a", "null", "none", "(empty)", "\\n"})
+
+PLAIN_INTEGER = re.compile(r" *-?\d{1,18}", re.ASCII)
+PLAIN_FLOAT = re.compile(r" *-?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|inf|Infinity|NaN)", re.ASCII)
+_ANY_NUMBER = re.compile(
+    r"[-+\u2212]?(((\d+|\d{1,3}([., '\u00a0\u202f]\d{3})+)([.,]\d*)?|[.,]\d+)(e[-+]?\d+| [kmgt])?|inf|infinity|nan)"
+    r"|0x[0-9a-f]+"
+)
+# nfdump shortens counters with these, in powers of 1,000.
+_SCALES = {"k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
+
+
+def is_number(cell: str) -> bool:
+    return _ANY_NUMBER.fullmatch(cell.strip().lower()) is not None
+
+
+def is_missing(cell: str | None) -> bool:
+    return cell is None or cell.strip().lower() in MISSING
+
+
+def mostly_numbers(cells: Sequence[str]) -> bool:
+    """Whether a column with these cells is numeric. The cells that are no numbers are then malformed."""
+    present = [cell for cell in cells if not is_missing(cell)]
+    return 2 * sum(map(is_number, present)) > len(present)
+
+
+def _grouped(mark: str) -> str:
+    return rf"[-+]?[1-9]\d{{0,2}}({re.escape(mark)}\d{{3}})+"
+
+
+def decimal_mark(cells: Sequence[str], separator: str, file: str) -> str:
+    """'.' or ',', as the numeric `cells` of a file show. Raises where they could mean either."""
+    doubtful: dict[str, str] = {}
+    votes = {".": 0, ",": 0}
+    for cell in map(str.strip, cells):
+        marks = [character for character in cell if character in votes]
+        if not marks or not is_number(cell):
+            continue
+        last = marks[-1]
+        if not re.fullmatch(_grouped(last), cell):
+            votes[last] += 1
+        elif len(marks) > 1:
+            votes["," if last == "." else "."] += 1
+        else:
+            doubtful[last] = cell
+    if any(votes.values()):
+        return max(votes, key=votes.__getitem__)
+    cell = doubtful.get(",") or (doubtful.get(".", "") if separator == ";" else "")
+    if cell:
+        raise InputError(
+            f"{file}: cannot tell whether {cell!r} has decimals or thousands; "
+            "save the file with '.' for decimals, ',' between fields and no thousands separators"
+        )
+    return "."
+
+
+def parse_numbers(text: pl.Series, decimal: str = ".", whole: bool = False) -> tuple[pl.Series, pl.Series]:
+    """The numbers in `text`, and which cells are neither a number nor a sign for 'missing'.
+
+    With `whole`, the result holds integers, exactly, unless some cell has a fraction.
+    """
+    numbers = text.cast(pl.Int64 if whole else pl.Float64, strict=False)
+    unread = numbers.is_null() & text.is_not_null()
+    if decimal == ",":
+        unread |= text.str.contains(".", literal=True).fill_null(False)
+    if not unread.any():
+        return numbers, unread
+    places = unread.arg_true()
+    cells = text.gather(places).str.strip_chars().str.to_lowercase().alias("cell")
+    values = cells.to_frame().select(_spelled_number(pl.col("cell"), decimal)).to_series()
+    if whole and not ((values == values.floor()) & (values.abs() < 2.0**63)).all():
+        numbers = numbers.cast(pl.Float64)
+    malformed = unread.scatter(places, values.is_null() & ~cells.is_in(MISSING))
+    return numbers.scatter(places, values.cast(numbers.dtype)), malformed
+
+
+def _spelled_number(cell: pl.Expr, decimal: str) -> pl.Expr:
+    thousands = "[" + ("." if decimal == "," else ",") + " '\u00a0\u202f]"
+    scale = cell.str.extract(" ([kmgt])$").replace_strict(_SCALES, default=1.0, return_dtype=pl.Float64)
+    digits = cell.str.replace(" [kmgt]$", "").str.replace("\u2212", "-", literal=True)
+    grouped = digits.str.contains(rf"^[-+]?\d{{1,3}}({thousands}\d{{3}})+([{decimal}]\d*)?$")
+    digits = pl.when(grouped).then(digits.str.replace_all(thousands, "")).otherwise(digits)
+    number = pl.when(~digits.str.contains(thousands)).then(digits.str.replace(",", ".").cast(pl.Float64, strict=False))
+    return pl.coalesce(
+        pl.when(scale > 1).then((number * scale).round()).otherwise(number),
+        cell.str.extract("^0x([0-9a-f]+)$").str.to_integer(base=16, strict=False).cast(pl.Float64),
+    )
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """A column as strings, with 6.0 spelled '6', so that a value does not depend on the type it was read as."""
+    if column.dtype.is_float():
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return column.cast(pl.String)

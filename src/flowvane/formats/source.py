@@ -1,0 +1,116 @@
+"""One input as bytes: decompressed, and cut into chunks of whole lines."""
+
+import codecs
+import gzip
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from io import BufferedIOBase
+from pathlib import Path
+
+import numpy as np
+
+from flowvane.errors import InputError
+from flowvane.formats import limits
+
+HEAD_BYTES = 256 << 10
+CHUNK_BYTES = 8 << 20
+
+
+def count_byte(data: bytes, byte: str) -> int:
+    # Several times as fast as bytes.count.
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
+
+
+@dataclass
+class Chunk:
+    """Whole lines. Only an input's last chunk may lack its final newline."""
+
+    first_line: int
+    data: bytes
+
+    @cached_property
+    def lines(self) -> int:
+        return count_byte(self.data, "\n") + (not self.terminated)
+
+    @property
+    def terminated(self) -> bool:
+        return self.data.endswith(b"\n")
+
+    def without_first(self, lines: int) -> "Chunk":
+        parts = self.data.split(b"\n", lines)
+        return Chunk(self.first_line + lines, parts[lines] if len(parts) > lines else b"")
+
+
+class Source:
+    """An open input. `head` is for recognising it; `chunks` reads it once, from its first byte."""
+
+    def __init__(self, name: str, stream: BufferedIOBase, path: Path | None) -> None:
+        self.name = name
+        self.path = path  # set only where the file on disk holds exactly these bytes
+        self._stream = stream
+        self.head = self._read(HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
+
+    def _read(self, size: int) -> bytes:
+        """`size` bytes and the rest of the line they end in."""
+        try:
+            data = self._stream.read(size)
+            return data + self._stream.readline(limits.LINE_BYTES + 1) if len(data) == size else data
+        except EOFError:
+            raise InputError(f"{self.name}: the compressed file is truncated; copy it again") from None
+        except (OSError, zlib.error) as error:
+            raise InputError(f"{self.name}: the file is damaged ({error}); copy it again") from None
+
+    @property
+    def is_text(self) -> bool:
+        return b"\0" not in self.head[:512]
+
+    @cached_property
+    def head_lines(self) -> list[str]:
+        self._check_line_lengths(Chunk(1, self.head))
+        return [line.rstrip("\r") for line in self.head.decode(errors="replace").split("\n")]
+
+    def chunks(self) -> Iterator[Chunk]:
+        chunk = Chunk(1, self.head + self._read(CHUNK_BYTES))
+        while chunk.data:
+            self._check_line_lengths(chunk)
+            yield chunk
+            chunk = Chunk(chunk.first_line + chunk.lines, self._read(CHUNK_BYTES))
+
+    @contextmanager
+    def on_disk(self) -> Iterator[Path]:
+        """The bytes as a plain file, for readers that must seek."""
+        if self.path:
+            yield self.path
+            return
+        with tempfile.TemporaryDirectory(prefix="flowvane-") as folder:
+            copy = Path(folder, "input")
+            with copy.open("wb") as file:
+                file.write(self.head)
+                file.writelines(iter(lambda: self._read(CHUNK_BYTES), b""))
+            yield copy
+
+    def _check_line_lengths(self, chunk: Chunk) -> None:
+        start = 0
+        while len(chunk.data) - start > limits.LINE_BYTES:
+            end = chunk.data.rfind(b"\n", start, start + limits.LINE_BYTES + 1)
+            if end < 0:
+                line = chunk.first_line + chunk.data.count(b"\n", 0, start)
+                raise InputError(f"{self.name}: line {line} is longer than the limit of {limits.LINE_BYTES >> 20} MiB")
+            start = end + 1
+
+
+@contextmanager
+def open_source(path: Path) -> Iterator[Source]:
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    with file:
+        if file.peek(2).startswith(b"\x1f\x8b"):
+            yield Source(str(path), gzip.GzipFile(fileobj=file), None)
+        else:
+            yield Source(str(path), file, path if file.seekable() else None)

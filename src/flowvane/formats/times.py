@@ -1,0 +1,122 @@
+"""Times as logs and people spell them, as UTC."""
+
+import re
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import polars as pl
+
+from flowvane.errors import FlowvaneError, InputError, notices
+from flowvane.formats.numbers import is_number
+
+UTC_TIME = pl.Datetime("us", "UTC")
+
+_CLOCKS = (" %H:%M:%S%.f", "T%H:%M:%S%.f", " %H:%M", "T%H:%M", " %I:%M:%S %p", " %I:%M %p", "")
+_ZONES = ("", "%#z", " %#z", " UTC")
+_PLAIN_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y")
+_DAY_AND_MONTH = re.compile(r"\d\d?([-/.])\d\d?\1(\d{4}|\d\d)\b")
+_LATEST_SECOND = 2**33  # the year 2242
+_TRIED_CELLS = 20
+
+
+def check_zone(zone: str) -> None:
+    try:
+        ZoneInfo(zone)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise FlowvaneError(f"--timezone is {zone!r}; give a name such as UTC or Europe/Prague") from None
+
+
+def from_epoch(seconds: pl.Expr) -> pl.Expr:
+    return pl.when(seconds.is_between(0, _LATEST_SECOND)).then(seconds * 1e6).round().cast(pl.Int64).cast(UTC_TIME)
+
+
+def parse_times(column: pl.Series, zone: str = "UTC") -> pl.Series:
+    """Null where a cell is no time. `zone` applies to times that name none."""
+    if column.dtype == pl.Date:
+        column = column.cast(pl.Datetime("us"))
+    if isinstance(column.dtype, pl.Datetime):
+        return _in_utc(column, zone)
+    if column.dtype.is_numeric():
+        numbers = column.cast(pl.Float64).alias("t")
+        usual = numbers.head(101).median()
+        unit = next((unit for unit in (1, 1e3, 1e6) if not isinstance(usual, float) or usual < _LATEST_SECOND * unit), 1e9)
+        return numbers.to_frame().select(from_epoch(pl.col("t") / unit)).to_series().alias(column.name)
+    return _parse_text(column.cast(pl.String), zone)
+
+
+def _parse_text(text: pl.Series, zone: str) -> pl.Series:
+    """Each cell that is still unread suggests a spelling, which is then tried on all the unread cells."""
+    times = pl.Series(text.name, [None], UTC_TIME).new_from_index(0, len(text))
+    unread, places = text, pl.int_range(len(text), eager=True, dtype=pl.UInt32)
+    for _ in range(_TRIED_CELLS):
+        if unread.has_nulls():
+            places, unread = places.filter(unread.is_not_null()), unread.drop_nulls()
+        if unread.is_empty():
+            break
+        parsed = _like_the_first(unread, zone)
+        if len(parsed) == len(text) and not parsed.has_nulls():
+            return parsed
+        times = times.scatter(places, parsed)
+        again = parsed.is_null() & (unread != unread[0])
+        # Turning the rest round keeps a run of bad cells from using up every try.
+        places, unread = places.filter(again).reverse(), unread.filter(again).reverse()
+    return times
+
+
+def _like_the_first(text: pl.Series, zone: str) -> pl.Series:
+    first = text[0].strip()
+    if first != text[0]:
+        text = text.str.strip_chars()
+    if is_number(first):
+        return parse_times(text.str.replace(",", ".").cast(pl.Float64, strict=False))
+    dates = [_day_and_month_order(text, match)] if (match := _DAY_AND_MONTH.match(first)) else _PLAIN_DATES
+    spellings = [date + clock + suffix for date in dates for clock in _CLOCKS for suffix in _ZONES if clock or not suffix]
+    for spelling in _fitting(first, spellings):
+        parsed = text.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
+        return _in_utc(parsed, "UTC" if spelling.endswith("UTC") else zone)
+    return pl.Series(text.name, [None], UTC_TIME).new_from_index(0, len(text))
+
+
+def _fitting(cell: str, spellings: list[str]) -> list[str]:
+    # Trying a spelling costs a tenth of a millisecond, so first rule out those with the wrong punctuation.
+    marks = set(re.sub(r"[-+]\d\d(:?\d\d)?$|\.\d+(?![.\d])", "", cell)) & set("-/,")
+    possible = [s for s in spellings if marks <= set(s) and all(mark in cell for mark in set(s) & set("-/,:T "))]
+    one = pl.lit(cell).str
+    tried = pl.select(one.to_datetime(s, strict=False).is_not_null().alias(s) for s in possible)
+    return [spelling for spelling in possible if tried[spelling].item()]
+
+
+def _day_and_month_order(text: pl.Series, first: re.Match[str]) -> str:
+    mark, year = first[1], "%Y" if len(first[2]) == 4 else "%y"
+    day_first, month_first = (
+        (text.str.extract(r"^(\d\d?)[-/.](\d\d?)[-/.]", group).cast(pl.Int8) > 12).any() for group in (1, 2)
+    )
+    same = (text.str.extract(r"^0?(\d+)\D", 1) == text.str.extract(r"^\d+\D0?(\d+)", 1)).all()
+    if day_first == month_first and not same and mark != ".":
+        raise InputError(
+            f"cannot tell day from month in {text.name} ({first.string!r:.40}); write dates as YYYY-MM-DD"
+        )
+    return mark.join(["%m", "%d", year] if month_first and not day_first else ["%d", "%m", year])
+
+
+def _in_utc(times: pl.Series, zone: str) -> pl.Series:
+    if isinstance(times.dtype, pl.Datetime) and times.dtype.time_zone is None:
+        # A clock time in the hour that spring skips is read with the offset from before the change.
+        local = times.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+        if local.null_count() > times.null_count():
+            later = times.dt.offset_by("1h").dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+            local = local.fill_null(later)
+        times = local
+    return times.dt.convert_time_zone("UTC").dt.cast_time_unit("us")
+
+
+def time_span(column: pl.Series, zone: str = "UTC") -> tuple[str | None, str | None]:
+    """The first and last time in ISO form, where they can be told."""
+    try:
+        times = parse_times(column, zone).drop_nulls()
+    except InputError as error:
+        notices.warning(str(error))
+        return None, None
+    if times.is_empty():
+        return None, None
+    first, last = pl.Series([times.min(), times.max()]).dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
+    return first, last

@@ -1,0 +1,80 @@
+"""Detection metrics. Each is a fraction, or None where it is undefined.
+
+They are computed here because importing scikit-learn takes longer than most evaluations.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+def share(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None
+
+
+def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
+    """Rows are the truth."""
+    return np.bincount(truth.astype(np.int64) * classes + predicted, minlength=classes**2).reshape(classes, classes)
+
+
+@dataclass(frozen=True)
+class Counts:
+    """One class against the rest."""
+
+    hits: int
+    misses: int
+    false_alarms: int
+    quiet: int
+
+    @classmethod
+    def of(cls, truth: np.ndarray, flagged: np.ndarray) -> "Counts":
+        return cls.in_matrix(confusion_matrix(truth, flagged, 2), 1)
+
+    @classmethod
+    def in_matrix(cls, confusion: np.ndarray, place: int) -> "Counts":
+        hits, real, flagged = int(confusion[place, place]), int(confusion[place].sum()), int(confusion[:, place].sum())
+        return cls(hits, real - hits, flagged - hits, int(confusion.sum()) - real - flagged + hits)
+
+    @property
+    def accuracy(self) -> float | None:
+        return share(self.hits + self.quiet, self.hits + self.quiet + self.misses + self.false_alarms)
+
+    @property
+    def precision(self) -> float | None:
+        return share(self.hits, self.hits + self.false_alarms)
+
+    @property
+    def recall(self) -> float | None:
+        return share(self.hits, self.hits + self.misses)
+
+    @property
+    def f1(self) -> float | None:
+        return share(2 * self.hits, 2 * self.hits + self.misses + self.false_alarms)
+
+    @property
+    def false_alarm_rate(self) -> float | None:
+        return share(self.false_alarms, self.false_alarms + self.quiet)
+
+    @property
+    def miss_rate(self) -> float | None:
+        return share(self.misses, self.hits + self.misses)
+
+
+def macro_f1(confusion: np.ndarray) -> float:
+    """The mean F1 over the classes that occur or are predicted."""
+    totals = confusion.sum(axis=0) + confusion.sum(axis=1)
+    return float(np.mean(2 * np.diag(confusion)[totals > 0] / totals[totals > 0]))
+
+
+def flagged_counts(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Hits and false alarms as the threshold falls through each distinct score, starting from none."""
+    order = np.argsort(scores)[::-1]
+    ends = np.append(np.flatnonzero(np.diff(scores[order])), len(scores) - 1)
+    hits = np.cumsum(truth[order])[ends]
+    return np.append(0, hits), np.append(0, ends + 1 - hits)
+
+
+def auc(truth: np.ndarray, scores: np.ndarray) -> float | None:
+    """The area under the ROC curve, with ties counted as half."""
+    hits, false_alarms = flagged_counts(truth, scores)
+    return share(float(np.trapezoid(hits, false_alarms)), int(hits[-1]) * int(false_alarms[-1]))

@@ -1,0 +1,1 @@
+"""BP networks and extreme learning machines. Arrays in, arrays out."""

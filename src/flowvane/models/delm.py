@@ -1,0 +1,40 @@
+"""The deep ELM: autoencoders trained one after another, an ELM on top, and no fine-tuning."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from flowvane.blocks.rows import Rows
+from flowvane.models.autoencoder import fit_autoencoder
+from flowvane.models.elm import Placement, check_elm, fit_elm
+from flowvane.models.layers import Activation, Layer
+
+_SAMPLE_ROWS = 4_096
+
+
+def fit_delm(
+    rows: Rows,
+    classes: int,
+    hidden: Sequence[int],
+    rng: np.random.Generator,
+    validation: Rows | None = None,
+    activation: Activation = "tanh",
+    ridge: float = 1e-3,
+    placement: Placement = "pairs",
+) -> list[Layer]:
+    """All widths in `hidden` but the last are autoencoders; the last is the ELM's.
+
+    With the activation 'identity' the whole stack is linear, which is one reading of the paper.
+    """
+    check_elm(hidden, activation, ridge)
+    layers = []
+    for units in hidden[:-1]:
+        inner: Activation = "tanh" if activation == "identity" else activation
+        weights = fit_autoencoder(rows, units, rng, inner, ridge).beta.T
+        # β's size depends on the widths; rescaling keeps the next units in their working range at any depth.
+        sums = rows.sample(_SAMPLE_ROWS, rng).x @ weights
+        scale = 0.7 / max(float(np.sqrt(sums.var(axis=0).mean())), 1e-12)
+        layer = Layer(weights * scale, -scale * sums.mean(axis=0), activation)
+        layers.append(layer)
+        rows, validation = rows.map(layer), validation and validation.map(layer)
+    return layers + fit_elm(rows, classes, hidden[-1], rng, validation, activation, ridge, placement)

@@ -1,0 +1,40 @@
+"""Levenberg-Marquardt: solve (JᵀJ + μI) d = -Jᵀe, and accept only a lower error."""
+
+import numpy as np
+
+from flowvane.errors import TrainingError
+from flowvane.models.trainers.problem import Epochs, Problem, Settings, Stop, vanished
+
+FIRST_DAMPING, ON_SUCCESS, ON_FAILURE, LARGEST_DAMPING = 1e-3, 0.1, 10.0, 1e10
+_SMALLEST_DAMPING = 1e-12
+MOST_WEIGHTS = 5_000
+
+
+def epochs(problem: Problem, weights: np.ndarray, settings: Settings, rng: np.random.Generator) -> Epochs:
+    from scipy.linalg import LinAlgError, cho_factor, cho_solve  # slow to import
+
+    if len(weights) > MOST_WEIGHTS:
+        raise TrainingError(
+            f"the trainer lm takes at most {MOST_WEIGHTS:,} weights and this net has {len(weights):,}; "
+            "lower --hidden or --pca, or choose another trainer"
+        )
+    damping = FIRST_DAMPING
+    while True:
+        error, gradient = problem.error_and_gradient(weights)
+        if vanished(gradient, settings):
+            return Stop.GRADIENT
+        curvature = problem.gauss_newton(weights, settings.jacobian_rows)
+        diagonal = curvature.diagonal().copy()
+        while True:
+            if damping > LARGEST_DAMPING:
+                return Stop.DAMPING
+            np.fill_diagonal(curvature, diagonal + damping)
+            try:
+                trial = weights - cho_solve(cho_factor(curvature, check_finite=False), gradient, check_finite=False)
+                if (trial_error := problem.error(trial)) < error:
+                    break
+            except LinAlgError:  # rounding left the matrix short of positive definite
+                pass
+            damping *= ON_FAILURE
+        weights, damping = trial, max(damping * ON_SUCCESS, _SMALLEST_DAMPING)
+        yield weights, trial_error

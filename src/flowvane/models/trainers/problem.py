@@ -1,0 +1,77 @@
+"""What a trainer is given, and what it gives back."""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from flowvane.blocks.rows import Rows
+from flowvane.models.network import Network
+
+
+class Stop(StrEnum):
+    GOAL = "reached the error goal"
+    VALIDATION = "validation error stopped falling"
+    EPOCHS = "ran all its epochs"
+    GRADIENT = "the gradient vanished"
+    LINE_SEARCH = "the line search found no lower error"
+    DAMPING = "no damping gave a lower error"
+    DIVERGED = "diverged; lower the learning rate"
+
+
+@dataclass(frozen=True)
+class Settings:
+    epochs: int
+    learning_rate: float = 0.05
+    """For `gd`, and the peak rate for `adam`."""
+    goal: float = 0.0
+    least_gradient: float = 1e-30
+    patience: int = 20
+    """Epochs without a lower validation error before training stops."""
+    slack: float = 0.0
+    """A later epoch still counts as the best while its validation error is within this share of the lowest."""
+    batch_size: int = 512
+    decay: float = 0.0
+    """The error gains `decay / 2` times the sum of the squared weights."""
+    jacobian_rows: int | None = None
+    """For `lm`: about how many rows of the Jacobian go into JᵀJ. The gradient always has them all."""
+
+
+Epochs = Generator[tuple[np.ndarray, float], None, Stop]
+"""A trainer yields the weights and their error after each epoch, and returns only if it cannot go on."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A network's mean error over all rows."""
+
+    network: Network
+    rows: Rows
+    decay: float = 0.0
+
+    def error(self, weights: np.ndarray) -> float:
+        cast = weights.astype(self.rows.dtype)
+        (error,) = self.rows.sum(lambda block: (self.network.error(cast, block),))
+        return float(error) / self.rows.total_weight + self.penalty(weights)
+
+    def error_and_gradient(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
+        cast = weights.astype(self.rows.dtype)
+        error, gradient = self.rows.sum(lambda block: self.network.error_and_gradient(cast, block))
+        total = self.rows.total_weight
+        return float(error) / total + self.penalty(weights), gradient / total + self.decay * weights
+
+    def gauss_newton(self, weights: np.ndarray, jacobian_rows: int | None = None) -> np.ndarray:
+        per_row = jacobian_rows / len(self.rows) if jacobian_rows else np.inf
+        cast = weights.astype(self.rows.dtype)
+        (curvature,) = self.rows.sum(lambda block: (self.network.gauss_newton(cast, block, per_row * len(block.y)),))
+        curvature /= self.rows.total_weight
+        curvature[np.diag_indices_from(curvature)] += self.decay
+        return curvature
+
+    def penalty(self, weights: np.ndarray) -> float:
+        return self.decay / 2 * float(weights @ weights) if self.decay else 0.0
+
+
+def vanished(gradient: np.ndarray, settings: Settings) -> bool:
+    return bool(np.linalg.norm(gradient) <= settings.least_gradient)
