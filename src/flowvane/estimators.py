@@ -14,8 +14,8 @@ from flowvane.blocks.rows import Rows
 from flowvane.blocks.threads import serial_blas
 from flowvane.detector.recipes import RECIPES
 from flowvane.errors import TrainingError
-from flowvane.features.projection import VARIANCE_KEPT, fit_projection
 from flowvane.features.pca import Matrix, fit_pca
+from flowvane.features.projection import VARIANCE_KEPT, fit_projection
 from flowvane.features.selection import select_features
 from flowvane.formats.frames import is_frame, to_polars
 from flowvane.models.autoencoder import fit_autoencoder
@@ -226,7 +226,9 @@ class BPClassifier(_Classifier):
         hidden = usual.hidden if self.hidden is None else _widths(self.hidden)
         activation = self.activation or usual.activation
         classes = len(self.classes_)
-        fitted = fit_bp(rows, classes, hidden, self.trainer, settings, rng, validation, activation, self.loss, self.start)
+        fitted = fit_bp(
+            rows, classes, hidden, self.trainer, settings, rng, validation, activation, self.loss, self.start
+        )
         history = fitted.history
         self.error_history_, self.validation_history_ = history.errors, history.validation_errors
         self.n_iter_, self.stop_reason_ = len(history.errors), history.stop

@@ -16,7 +16,6 @@ class Part(NamedTuple):
     rows: np.ndarray
     """The first row of each."""
     copies: np.ndarray
-    weight: np.ndarray
 
 
 class Holdout(NamedTuple):
@@ -56,9 +55,7 @@ def hold_out(
                 side[groups[-_calibration_rows(len(groups), budget) :]] = 2
     side = side[group]
     side[(side == 2) & (classes != 0)] = 3
-    # A flood's million copies count for more than one flow but must not drown the rest.
-    weight = copies / alike * (1 + np.log(alike))
-    return Holdout(*(Part(rows[side == s], copies[side == s], weight[side == s]) for s in range(3)))
+    return Holdout(*(Part(rows[side == s], copies[side == s]) for s in range(3)))
 
 
 def _calibration_rows(benign: int, budget: float) -> int:

@@ -4,7 +4,7 @@ The encoded matrix is never built, and a tile's signals stay in the processor's 
 """
 
 import numpy as np
-from numba import float32
+from numpy import float32
 
 from flowvane.compiled import kernel
 from flowvane.features.lookup import TILE, locate_tile, look_up_into
@@ -86,9 +86,9 @@ def _activate(signal: np.ndarray, activation: int) -> None:
 
 
 @kernel
-def _tanh(x: float) -> float:
+def _tanh(x: float32) -> float32:
     """Lambert's continued fraction at x/2, then the double-angle rule: good to float32, and it vectorises."""
-    half = float32(0.5) * min(max(x, float32(-9)), float32(9))
+    half = float32(0.5) * np.minimum(np.maximum(x, float32(-9)), float32(9))
     square = half * half
     above = half * (float32(135135) + square * (float32(17325) + square * (float32(378) + square)))
     below = float32(135135) + square * (float32(62370) + square * (float32(3150) + square * float32(28)))

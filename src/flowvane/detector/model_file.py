@@ -70,7 +70,9 @@ def read(path: Path) -> Model:
                 )
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
         if document.pop("sha256") != _checksum(document, tensors):
-            raise ModelFileError(f"{path}: the model is damaged (its checksum does not match); restore it or train again")
+            raise ModelFileError(
+                f"{path}: the model is damaged (its checksum does not match); restore it or train again"
+            )
         return _model(document, tensors)
     except ModelFileError:
         raise

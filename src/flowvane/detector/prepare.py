@@ -30,15 +30,17 @@ class Prepared:
 
 def prepare(flows: pl.DataFrame, y: np.ndarray, holdout: Holdout, projection: Projection) -> Prepared:
     positions = projection.encoder.positions(flows)
-    classes = int(y.max()) + 1
-    fitted, *held = (np.bincount(y[part.rows], part.weight, classes) for part in holdout)
+    totals = np.bincount(y)
     # Holding out benign rows must not make attacks look more common than they are.
-    class_weight = (fitted + sum(held)) / np.maximum(fitted, 1e-9)
+    fitted = np.bincount(y[holdout.fit.rows], holdout.fit.copies, len(totals))
+    class_weight = totals / np.where(fitted > 0, fitted, totals)
 
     def rows_of(part: Part) -> Rows:
-        labels = y[part.rows]
-        rows = Rows.of(positions.take(part.rows, axis=0), labels, part.weight * class_weight[labels] * (fitted > 0)[labels])
-        return rows.map(projection.of_positions)
+        # Copies of a row become its weight, spread over a few rows so that no batch is all one row.
+        repeats = np.ceil(part.copies / (2 * part.copies.mean())).astype(int)
+        rows = np.repeat(part.rows, repeats)
+        weight = np.repeat(part.copies / repeats, repeats) * class_weight[y[rows]]
+        return Rows.of(positions.take(rows, axis=0), y[rows], weight).map(projection.of_positions)
 
     validation = rows_of(holdout.validation) if len(holdout.validation.rows) else None
-    return Prepared(projection, classes, rows_of(holdout.fit), validation)
+    return Prepared(projection, len(totals), rows_of(holdout.fit), validation)

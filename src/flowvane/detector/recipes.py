@@ -35,7 +35,7 @@ class Recipe:
 
 
 RECIPES = {
-    "adam": Recipe("bp", "adam", (64,), "relu", 128),
+    "adam": Recipe("bp", "adam", (96,), "relu", 160),
     "gd": Recipe("bp", "gd", (64,), "relu", 128),
     "rprop": Recipe("bp", "rprop", (64,), "relu", 128),
     "cg": Recipe("bp", "cg", (64,), "tanh", 128),

@@ -32,4 +32,6 @@ def predict(detector: Detector, flows: pl.DataFrame, normal: object = None) -> P
             "name the right column with --label, or its benign value with --normal"
         )
     alert = detector.scores_of(judgement)["alert"].to_numpy()
-    return Predictions(classes, truth, judgement.prediction, judgement.probabilities(), judgement.attack_log_odds, alert)
+    return Predictions(
+        classes, truth, judgement.prediction, judgement.probabilities(), judgement.attack_log_odds, alert
+    )

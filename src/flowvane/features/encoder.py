@@ -1,7 +1,7 @@
 """Quantile ramps: each number becomes ramps from 0 to 1 between its quantiles, each frequent category a 0/1 column."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -157,7 +157,7 @@ def _knots(keys: np.ndarray, counts: np.ndarray, count: int) -> np.ndarray:
     inner = np.searchsorted(np.cumsum(shares), np.linspace(0, 1, count)[1:-1])
     # Zero is infinitely far from the rest on a log scale, so its neighbours are knots too.
     zero = np.searchsorted(keys, 0)
-    around_zero: Sequence[int] = np.clip([zero - 1, zero, zero + 1], 0, len(keys) - 1) if 0 in keys else []
+    around_zero = [place for place in (zero - 1, zero, zero + 1) if 0 <= place < len(keys) and 0 in keys]
     return keys[np.unique([0, *inner, *around_zero, len(keys) - 1])]
 
 

@@ -6,7 +6,7 @@ slot plus the fraction of the way to the next one.
 """
 
 import numpy as np
-from numba import float32, int32, uint64
+from numpy import float32, int32, uint64
 
 from flowvane.compiled import kernel
 

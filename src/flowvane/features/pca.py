@@ -66,9 +66,10 @@ def fit_pca(rows: Rows, keep: float = 0.9, matrix: Matrix = "covariance", most: 
     covariance = rows.sum(scatter)[0] / max(len(rows) - 1, 1)
     precision = np.finfo(rows.dtype).eps
     deviation = np.sqrt(np.diag(covariance))
-    varies = deviation > 8 * precision * np.abs(mean)
+    varies = deviation > max(8 * precision, 1e-12) * np.abs(mean)
     if not varies.any():
         raise TrainingError("every feature has one value throughout, so there is nothing to learn")
+    covariance *= np.outer(varies, varies)
     scale = np.where(varies, deviation, 1.0) if matrix == "correlation" else np.ones(len(mean))
     with serial_blas():
         values, vectors = np.linalg.eigh(covariance / np.outer(scale, scale))

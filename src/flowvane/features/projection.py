@@ -17,7 +17,7 @@ VARIANCE_KEPT = 0.999
 
 _SAMPLE_ROWS = 8_192
 # Part of the way to whitening (0.5): faint components can still be learned, yet noise is not blown up.
-_WHITENING = 0.2
+_WHITENING = 0.1
 _MEAN_DEVIATION = 0.5
 
 

@@ -66,7 +66,9 @@ def select_features(
 
 def _named(columns: Sequence[str], names: Sequence[str], option: str) -> set[str | None]:
     if unknown := [name for name in names if find(columns, name) is None]:
-        raise InputError(f"{option} names {listed(unknown)}, but the columns besides the label are {listed(columns, 50)}")
+        raise InputError(
+            f"{option} names {listed(unknown)}, but the columns besides the label are {listed(columns, 50)}"
+        )
     return {find(columns, name) for name in names}
 
 
@@ -115,7 +117,9 @@ def _counts_rows(values: np.ndarray, span: float) -> bool:
     """Whole numbers that rise with every row, or that hit each number of a range once."""
     if len(values) < 20 or values.dtype.kind == "f" or not span >= len(values) - 1:
         return False
-    return bool((values[1:] > values[:-1]).all()) or (span < 1.25 * len(values) and len(np.unique(values)) == len(values))
+    return bool((values[1:] > values[:-1]).all()) or (
+        span < 1.25 * len(values) and len(np.unique(values)) == len(values)
+    )
 
 
 def _marks_benign(column: pl.Series, benign: np.ndarray) -> bool:

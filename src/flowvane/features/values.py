@@ -28,7 +28,9 @@ def as_numbers(column: pl.Series) -> pl.Series:
     if column.dtype in TEXT_TYPES:
         numbers, malformed = parse_numbers(column.cast(pl.String))
         if malformed.any():
-            raise InputError(f"the feature {column.name} must be a number, but holds {column.filter(malformed)[0]!r:.40}")
+            raise InputError(
+                f"the feature {column.name} must be a number, but holds {column.filter(malformed)[0]!r:.40}"
+            )
         return numbers
     if column.dtype == pl.Duration:
         return column.dt.total_microseconds() / 1e6

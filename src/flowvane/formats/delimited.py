@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import polars as pl
 
@@ -89,7 +90,9 @@ class Delimited:
             lines = _join_broken_cells(lines, self)
             bare = self.without_quoted_cells(bare)
         fields = bare.str.count_matches(self.separator, literal=True) + 1
-        reason = pl.when(fields != len(self.types)).then(pl.format(f"{{}} fields instead of {len(self.types)}", fields))
+        reason: Any = pl.when(fields != len(self.types)).then(
+            pl.format(f"{{}} fields instead of {len(self.types)}", fields)
+        )
         if self.quote:
             reason = reason.when(bare.str.contains('"', literal=True)).then(pl.lit("a stray quotation mark"))
         lines = account.without_malformed(lines, reason)
@@ -129,7 +132,7 @@ class Delimited:
     def _without_headers(self, rows: pl.DataFrame, account: Account) -> pl.DataFrame:
         """Files joined end to end repeat their header. That loses nothing, unless the columns have moved."""
         names = [name for name in self.types if not re.fullmatch(r"unnamed_\d+|.*\.\d+", name)]
-        cells = [pl.col(name).str.to_lowercase().str.replace_all(r"[\W_]", "") for name in names]
+        cells = [pl.col(name).cast(pl.String).str.to_lowercase().str.replace_all(r"[\W_]", "") for name in names]
         same = pl.all_horizontal(cell == key(name) for cell, name in zip(cells, names, strict=True)).fill_null(False)
         rows = rows.filter(~same)
         moved = rows.filter(pl.all_horizontal(cell.is_in([key(name) for name in names]) for cell in cells))

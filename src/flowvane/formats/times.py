@@ -38,7 +38,9 @@ def parse_times(column: pl.Series, zone: str = "UTC") -> pl.Series:
     if column.dtype.is_numeric():
         numbers = column.cast(pl.Float64).alias("t")
         usual = numbers.head(101).median()
-        unit = next((unit for unit in (1, 1e3, 1e6) if not isinstance(usual, float) or usual < _LATEST_SECOND * unit), 1e9)
+        unit = next(
+            (unit for unit in (1, 1e3, 1e6) if not isinstance(usual, float) or usual < _LATEST_SECOND * unit), 1e9
+        )
         return numbers.to_frame().select(from_epoch(pl.col("t") / unit)).to_series().alias(column.name)
     return _parse_text(column.cast(pl.String), zone)
 
@@ -69,7 +71,9 @@ def _like_the_first(text: pl.Series, zone: str) -> pl.Series:
     if is_number(first):
         return parse_times(text.str.replace(",", ".").cast(pl.Float64, strict=False))
     dates = [_day_and_month_order(text, match)] if (match := _DAY_AND_MONTH.match(first)) else _PLAIN_DATES
-    spellings = [date + clock + suffix for date in dates for clock in _CLOCKS for suffix in _ZONES if clock or not suffix]
+    spellings = [
+        date + clock + suffix for date in dates for clock in _CLOCKS for suffix in _ZONES if clock or not suffix
+    ]
     for spelling in _fitting(first, spellings):
         parsed = text.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
         return _in_utc(parsed, "UTC" if spelling.endswith("UTC") else zone)
@@ -92,9 +96,7 @@ def _day_and_month_order(text: pl.Series, first: re.Match[str]) -> str:
     )
     same = (text.str.extract(r"^0?(\d+)\D", 1) == text.str.extract(r"^\d+\D0?(\d+)", 1)).all()
     if day_first == month_first and not same and mark != ".":
-        raise InputError(
-            f"cannot tell day from month in {text.name} ({first.string!r:.40}); write dates as YYYY-MM-DD"
-        )
+        raise InputError(f"cannot tell day from month in {text.name} ({first.string!r:.40}); write dates as YYYY-MM-DD")
     return mark.join(["%m", "%d", year] if month_first and not day_first else ["%d", "%m", year])
 
 

@@ -56,7 +56,7 @@ def write_table(batches: Iterable[pl.DataFrame], path: Path) -> int:
     rows = 0
     # Later batches may bring new columns or wider types, so the schema is known only at the end.
     with atomic(path) as scratch, tempfile.TemporaryDirectory(prefix=".flowvane-", dir=scratch.parent) as folder:
-        parts = []
+        parts: list[pl.LazyFrame] = []
         for batch in batches:
             part = Path(folder, str(len(parts)))
             batch.write_ipc(part)

@@ -17,8 +17,8 @@ from flowvane.models.trainers.problem import Problem, Settings
 
 Start = Literal["glorot", "nguyen_widrow"]
 
-_ADAM_STEPS = 2_000
-_DECAY = 3.0  # divided by the rows: a prior that small data sets need and large ones outgrow
+_ADAM_STEPS = 1_500
+_DECAY = 1.5  # divided by the rows: a prior that small data sets need and large ones outgrow
 _FULL_BATCH = {
     "gd": Settings(epochs=500, learning_rate=0.5, patience=50, slack=0.02),
     "rprop": Settings(epochs=150, patience=20, slack=0.02),
@@ -43,7 +43,7 @@ def default_settings(trainer: str, rows: int, **given: float | None) -> Settings
         # More than eight epochs overfit, except where that would be too few steps to learn at all.
         epochs = int(np.clip(round(_ADAM_STEPS / batches), 3, max(8, min(250 / batches, 100))))
         # The rate is still high in early epochs, so only a clear rise in validation error counts against a later one.
-        settings = Settings(epochs, learning_rate=0.015, patience=5, slack=0.3, batch_size=batch_size)
+        settings = Settings(epochs, learning_rate=0.025, patience=5, slack=0.3, batch_size=batch_size)
     else:
         settings = _FULL_BATCH[trainer]
     changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}

@@ -36,5 +36,5 @@ def fit_delm(
         scale = 0.7 / max(float(np.sqrt(sums.var(axis=0).mean())), 1e-12)
         layer = Layer(weights * scale, -scale * sums.mean(axis=0), activation)
         layers.append(layer)
-        rows, validation = rows.map(layer), validation and validation.map(layer)
+        rows, validation = rows.map(layer.__call__), validation.map(layer.__call__) if validation else None
     return layers + fit_elm(rows, classes, hidden[-1], rng, validation, activation, ridge, placement)

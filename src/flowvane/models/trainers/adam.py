@@ -21,7 +21,9 @@ def epochs(problem: Problem, weights: np.ndarray, settings: Settings, rng: np.ra
             error, gradient = problem.network.error_and_gradient(weights, batch)
             total += error
             step += 1
-            rate = settings.learning_rate * min(step / (_WARM_UP * steps), 1, (steps + 1 - step) / steps / (1 - _WARM_UP))
+            rate = settings.learning_rate * min(
+                step / (_WARM_UP * steps), 1, (steps + 1 - step) / steps / (1 - _WARM_UP)
+            )
             unbiased = rate * (1 - SQUARED_MOMENTUM**step) ** 0.5 / (1 - MOMENTUM**step)
             constants = [batches / rows.total_weight, problem.decay, unbiased, MOMENTUM, SQUARED_MOMENTUM, 1e-16]
             _update(weights, gradient, mean, mean_square, np.array(constants, weights.dtype))

@@ -43,7 +43,11 @@ def epochs(problem: Problem, weights: np.ndarray, settings: Settings, rng: np.ra
         yield weights, error
         squared = gradient @ gradient
         direction = -gradient + squared / (last @ last) * direction
-        if epoch % len(weights) == 0 or direction @ gradient >= 0 or abs(gradient @ last) > _LOST_ORTHOGONALITY * squared:
+        if (
+            epoch % len(weights) == 0
+            or direction @ gradient >= 0
+            or abs(gradient @ last) > _LOST_ORTHOGONALITY * squared
+        ):
             direction = -gradient
     return Stop.GRADIENT
 

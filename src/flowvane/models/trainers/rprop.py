@@ -14,7 +14,9 @@ def epochs(problem: Problem, weights: np.ndarray, settings: Settings, rng: np.ra
     while not vanished(gradient, settings):
         signs = np.sign(gradient)
         agreement = signs * last_signs
-        steps = np.clip(steps * np.select([agreement > 0, agreement < 0], [GROW, SHRINK], 1), _SMALLEST_STEP, LARGEST_STEP)
+        steps = np.clip(
+            steps * np.select([agreement > 0, agreement < 0], [GROW, SHRINK], 1), _SMALLEST_STEP, LARGEST_STEP
+        )
         weights, last_signs = weights - steps * signs, signs
         error, gradient = problem.error_and_gradient(weights)
         yield weights, error

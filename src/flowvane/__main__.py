@@ -1,0 +1,3 @@
+from flowvane.cli import main
+
+main()

@@ -1,0 +1,55 @@
+"""The command line. Commands import their work when they run, so that `--help` is instant."""
+
+import logging
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from flowvane import __version__
+from flowvane.cli import demo, evaluate, inspect, score, train
+from flowvane.cli.terminal import NoticeHandler, say
+from flowvane.errors import FlowvaneError, notices
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (demo.demo, inspect.inspect, train.train, score.score, evaluate.evaluate):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _top(context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show it.")] = False) -> None:
+    """Learn a network's flows in seconds, and raise few, explained alerts."""
+    if version or context.invoked_subcommand is None:
+        print(f"flowvane {__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+def run(arguments: list[str]) -> int:
+    handler = NoticeHandler()
+    notices.addHandler(handler)
+    notices.setLevel(logging.INFO)
+    try:
+        status = app(arguments, prog_name="flowvane", standalone_mode=False)
+        sys.stdout.flush()
+        return status or 0
+    except typer.TyperException as error:
+        say(f"flowvane: {error.format_message()} See --help.")
+    except FlowvaneError as error:
+        say(f"flowvane: {error}")
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except OSError as error:
+        say(f"flowvane: {error.filename or 'input or output failed'}: {error.strerror or error}")
+    finally:
+        notices.removeHandler(handler)
+        notices.setLevel(logging.NOTSET)
+    return 2
+
+
+def main() -> None:
+    # Unwinding, unlike the default, removes scratch files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,35 @@
+"""flowvane inspect"""
+
+from typing import Any
+
+from flowvane.cli.options import AsJson, Files, Label
+from flowvane.cli.terminal import show, show_json, show_table
+from flowvane.errors import listed
+from flowvane.wording import percent
+
+
+def inspect(files: Files, as_json: AsJson = False, label: Label = None) -> None:
+    """Show what flow files hold: format, rows, time span, labels and pitfalls."""
+    from flowvane.evaluation import inspection
+    from flowvane.formats.options import ReadOptions
+
+    (show_json if as_json else _show)(inspection.inspect(files, ReadOptions(label)))
+
+
+def _show(result: dict[str, Any]) -> None:
+    show(f"Format:    {result['format']}")
+    show(f"Flows:     {result['rows']:,} ({result['skipped']:,} malformed and skipped)")
+    if result["first_time"]:
+        show(f"Time:      {result['first_time']} to {result['last_time']}")
+    show(f"Features:  {len(result['features'])} ({listed(result['features'], 12)})")
+    if result["left_out"]:
+        show(f"Left out:  {listed((f'{name} ({reason})' for name, reason in result['left_out'].items()), 20)}")
+    if not result["labels"]:
+        show("Labels:    none found; --label names their column")
+        return
+    show(f"Labels:    from {result['label_column']}")
+    show()
+    counts = result["labels"] | ({"(unlabelled)": result["unlabelled"]} if result["unlabelled"] else {})
+    show_table(
+        ["Class", "Flows", "Share"], ([name, f"{n:,}", percent(n / result["rows"])] for name, n in counts.items())
+    )

@@ -1,0 +1,42 @@
+"""Printing. Text from a user's file never reaches the terminal as markup or as an escape sequence."""
+
+import json
+import logging
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+
+def plain(text: object) -> str:
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+
+
+def say(text: str) -> None:
+    """Progress, notices and errors: one line on standard error."""
+    print(plain(text), file=sys.stderr, flush=True)
+
+
+def show(text: str = "") -> None:
+    print(plain(text))
+
+
+def show_json(result: Any) -> None:
+    print(json.dumps(result, indent=2, allow_nan=False))
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:
+    """The first `left` columns are text and the others figures. No cell is ever cut short."""
+    from rich.cells import cell_len
+
+    lines = [[plain(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    for line in lines:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+        cells = [cell + gap if n < left else gap + cell for n, (cell, gap) in enumerate(zip(line, gaps, strict=True))]
+        print("  ".join(cells).rstrip())
+
+
+class NoticeHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())

@@ -1,0 +1,83 @@
+"""flowvane train"""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+import flowvane
+from flowvane.cli.options import Files, Label, Normal
+from flowvane.cli.terminal import show
+from flowvane.errors import FlowvaneError, listed
+from flowvane.wording import counted, percent
+
+if TYPE_CHECKING:
+    from flowvane.detector.detector import Detector
+
+
+def train(
+    files: Files,
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
+    model: Annotated[str, Option(metavar="bp|elm|delm", help="The kind of model.")] = "bp",
+    trainer: Annotated[str | None, Option(metavar="adam|gd|rprop|cg|lm", help="For bp.  [default: adam]")] = None,
+    label: Label = None,
+    normal: Normal = None,
+    features: Annotated[str | None, Option(metavar="A,B", help="Learn from exactly these columns.")] = None,
+    drop: Annotated[str | None, Option(metavar="A,B", help="Do not learn from these columns.")] = None,
+    hidden: Annotated[str | None, Option(metavar="64,32", help="The widths of the hidden layers.")] = None,
+    pca: Annotated[str | None, Option(metavar="0.9|20", help="The variance share, or the components, to keep.")] = None,
+    epochs: Annotated[int | None, Option(metavar="N", help="The most epochs, for bp.")] = None,
+    seed: Annotated[int, Option(metavar="N", help="The same seed gives the same model.")] = 0,
+    false_alarms: Annotated[float, Option(metavar="SHARE", help="The share of benign flows that may alert.")] = 0.001,
+) -> None:
+    """Learn a detector from flows."""
+    from flowvane.formats.writing import check_output
+
+    check_output(output, files)
+    learn = flowvane.train
+    start = time.perf_counter()
+    detector = learn(
+        files,
+        model=model,
+        trainer=trainer,
+        label=label,
+        normal=normal,
+        features=features,
+        drop=drop,
+        hidden=hidden,
+        pca=_share_or_count(pca),
+        epochs=epochs,
+        seed=seed,
+        false_alarms=false_alarms,
+    )
+    detector.save(output)
+    show_training(detector)
+    show(f"Saved {output} after {time.perf_counter() - start:.1f} s.")
+
+
+def _share_or_count(text: str | None) -> float | None:
+    try:
+        return None if text is None else int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        raise FlowvaneError(f"--pca is {text!r}; give a share such as 0.9 or a count such as 20") from None
+
+
+def show_training(detector: "Detector") -> None:
+    record = detector.training
+    rows = record["rows"]
+    show(f"Flows:     {sum(rows.values()):,} ({listed((f'{name} {count:,}' for name, count in rows.items()), 20)})")
+    show(f"Features:  {len(detector.features)} ({listed(detector.features)})")
+    if left_out := [f"{name} ({reason})" for name, reason in record["left_out"].items() if reason != "by request"]:
+        show(f"Left out:  {listed(left_out, 20)}")
+    components, rates = record["pca"]["components"], record["pca"]["contribution_rates"]
+    show(f"PCA:       {components} of {len(rates)} components keep {percent(sum(rates[:components]))} of the variance")
+    for fit in record["fits"]:
+        shape = f"{fit['model']} {'-'.join(map(str, fit['hidden']))}"
+        how = f", {fit['trainer']}, {counted(len(fit['errors']), 'epoch')} ({fit['stop']})" if fit["trainer"] else ""
+        show(f"Model:     {shape}{how}")
+    calibration = record["calibration"]
+    show(
+        f"Alerts:    on about {percent(calibration['supported'])} of benign flows at most, "
+        f"set on {counted(calibration['benign_rows'], 'held-out benign row')}"
+    )

@@ -1,0 +1,41 @@
+"""The publishers' own files. These run when FLOWVANE_DATA is set."""
+
+import json
+
+import pytest
+
+import flowvane
+
+KDD_CLASSES = ["normal", "dos", "probe", "r2l", "u2r"]
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "features", "accuracy"),
+    [
+        ("kddcup99/kddcup.data_10_percent.gz", "kddcup99/corrected.gz", 41, 0.91),
+        ("nsl-kdd/KDDTrain+.txt.gz", "nsl-kdd/KDDTest+.txt.gz", 41, 0.74),
+        ("unsw-nb15/UNSW_NB15_training-set.sample17535.csv.gz", "unsw-nb15/UNSW_NB15_testing-set.csv.gz", 42, 0.73),
+        ("unsw-nb15/UNSW-NB15_1.first10000.header.csv.gz", "unsw-nb15/UNSW-NB15_1.first3000.csv.gz", 42, 0.97),
+        ("cidds-001/CIDDS-001-external-week1.sample4500.csv", "cidds-001/CIDDS-001-external-week1.excerpt.csv", 8, 0.8),
+    ],
+)
+def test_the_job_with_no_flags(cli, data, tmp_path, train, test, features, accuracy):
+    model = tmp_path / "m.fvm"
+    assert cli("train", data / train, "-o", model).status == 0
+    assert len(flowvane.load(model).features) == features
+    result = json.loads(cli("evaluate", model, data / test, "--json").out)
+    assert result["accuracy"] > accuracy
+    assert result["skipped"] == 0
+
+
+def test_kdd_categories_have_the_published_counts(cli, data):
+    labels = json.loads(cli("inspect", data / "kddcup99/corrected.gz", "--json").out)["labels"]
+    assert [labels[name] for name in KDD_CLASSES] == [60_593, 229_853, 4_166, 16_189, 228]
+
+
+def test_a_frame_from_pandas_is_understood_like_its_file(data):
+    import pandas
+
+    path = data / "unsw-nb15/UNSW_NB15_training-set.sample17535.csv.gz"
+    frames = (flowvane.read(path), pandas.read_csv(path))
+    assert all(flowvane.train(frame).score(path).equals(flowvane.train(path).score(path)) for frame in frames)
