@@ -86,6 +86,12 @@ def test_a_label_cut_in_half_is_no_new_class(write):
     assert reader.accounts[0].skipped == 1
 
 
+def test_rows_of_units_and_totals_are_no_flows(write):
+    reader = Reader(write("proto,duration,bytes\n(name),-,-\ntcp,1,2\nudp,3,4\nTotal,4,6\n"))
+    assert reader.collect()["proto"].to_list() == ["tcp", "udp"]
+    assert reader.accounts[0].skipped == 2
+
+
 def test_whole_numbers_widen_when_a_fraction_comes_late(write):
     assert flowvane.read(write(MANY + "1,2.5,tcp,normal\n"))["bytes"][-1] == 2.5
 
@@ -146,6 +152,7 @@ def test_raw_unsw_rows_get_their_class_and_hex_ports(write):
         "21.03.2017 14:07:00",
         "21 Mar 2017 14:07",
         "1490105220",
+        "42815.588194444",
         "1490105220000",
     ],
 )

@@ -52,4 +52,5 @@ def run(arguments: list[str]) -> int:
 def main() -> None:
     # Unwinding, unlike the default, removes scratch files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(run(sys.argv[1:]))

@@ -10,7 +10,7 @@ import polars as pl
 
 from flowvane.errors import InputError
 from flowvane.formats import numbers
-from flowvane.formats.account import Account
+from flowvane.formats.account import REASON, Account
 from flowvane.formats.columns import key, role_of, tidy_names
 from flowvane.formats.delimited import Delimited, Types
 from flowvane.formats.labels import has_benign_word
@@ -47,7 +47,21 @@ def read(source: Source, account: Account, options: ReadOptions) -> Iterator[pl.
     form = describe_columns(names, sample, shape.separator, source.name, options)
     chunks = source.chunks()
     body = chain([next(chunks).without_first(first_row)], chunks)
-    return table_flows(form.batches(body, account), "csv", account, options)
+    batches = (_without_remarks(frame, account) for frame in form.batches(body, account))
+    return table_flows(batches, "csv", account, options)
+
+
+def _without_remarks(frame: pl.DataFrame, account: Account) -> pl.DataFrame:
+    """A spreadsheet's row of units under the header, or of totals at the end, is no flow."""
+    if frame.height > 1 and str(frame[-1, 1]).strip(" :").lower() in ("total", "totals", "sum", "grand total"):
+        account.skip(frame.tail(1).with_columns(pl.lit("a row of totals").alias(REASON)))
+        frame = frame.head(-1)
+    if frame.height > 1 and not account.rows:
+        counted = [cell for cell, dtype in zip(frame.row(0), frame.dtypes, strict=True) if dtype.is_numeric()][1:]
+        if len(counted) > 1 and all(cell is None for cell in counted):
+            account.skip(frame.head(1).with_columns(pl.lit("no number in any column").alias(REASON)))
+            frame = frame.tail(-1)
+    return frame
 
 
 def _split(lines: Sequence[str], separator: str) -> Rows:
@@ -84,10 +98,13 @@ def _header(rows: Rows, width: int, file: str) -> tuple[list[str], int]:
     fullest = max(count for line, count in filled.items() if len(rows[line]) == width)
     table = [line for line in rows if 2 * filled[line] > fullest and not _is_comment(rows[line], width)]
     for line in table[:3]:
-        if known := headerless_names(rows[line]):
+        spare = not rows[line][-1].strip()  # a separator ends the line
+        if known := headerless_names(rows[line][: -1 if spare else None]):
             if len(rows[table[0]]) == len(known) and not any(map(numbers.is_number, rows[table[0]])):
                 break  # a header that someone has added
-            return list(known), next(line for line, cells in rows.items() if len(cells) > 2 and filled[line] > 2)
+            return tidy_names([*known, *[""] * spare]), next(
+                line for line, cells in rows.items() if len(cells) > 2 and filled[line] > 2
+            )
     first = next((line for line in table if len(rows[line]) == width), None)
     if first is None or _is_data(rows[first]):
         above = f"line {table[0] + 1} has {len(rows[table[0]])} names but the rows have {width} fields"

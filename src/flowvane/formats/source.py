@@ -66,7 +66,7 @@ class Source:
 
     @property
     def is_text(self) -> bool:
-        return b"\0" not in self.head[:512]
+        return self.head.count(b"\0", 0, 512) < 3
 
     @cached_property
     def head_lines(self) -> list[str]:

@@ -15,6 +15,8 @@ _ZONES = ("", "%#z", " %#z", " UTC")
 _PLAIN_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y")
 _DAY_AND_MONTH = re.compile(r"\d\d?([-/.])\d\d?\1(\d{4}|\d\d)\b")
 _LATEST_SECOND = 2**33  # the year 2242
+# Spreadsheets count days from 1899. These are the years 2000 to 2050, and 1 January 1970.
+_SPREADSHEET_DAYS, _EPOCH_DAY = (36_526, 54_789), 25_569
 _TRIED_CELLS = 20
 
 
@@ -38,6 +40,8 @@ def parse_times(column: pl.Series, zone: str = "UTC") -> pl.Series:
     if column.dtype.is_numeric():
         numbers = column.cast(pl.Float64).alias("t")
         usual = numbers.head(101).median()
+        if isinstance(usual, float) and numbers.is_between(*_SPREADSHEET_DAYS).all():
+            return _in_utc(((numbers - _EPOCH_DAY) * 86_400e3).round().cast(pl.Int64).cast(pl.Datetime("ms")), zone)
         unit = next(
             (unit for unit in (1, 1e3, 1e6) if not isinstance(usual, float) or usual < _LATEST_SECOND * unit), 1e9
         )
