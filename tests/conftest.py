@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -56,3 +57,40 @@ def write(tmp_path):
         return path
 
     return make
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from selenium import webdriver
+
+    if not (shutil.which("chromium") and shutil.which("chromedriver")):
+        pytest.skip("chromium and chromedriver are not installed")
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    flags = ["headless", "disable-gpu", "disable-quic", "disable-background-networking", "disable-component-update"]
+    for flag in flags + ["no-sandbox"] * (os.geteuid() == 0):
+        options.add_argument(f"--{flag}")
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
+        yield driver
+
+
+@pytest.fixture
+def browse(browser):
+    """Opens a report and checks what every report must do: stand alone, lead with its verdict, and fit."""
+
+    def open_report(path):
+        run_script = browser.execute_script
+        for width in (500, 1200):
+            browser.set_window_size(width, 900)
+            browser.get(path.as_uri())
+            assert run_script("return document.documentElement.scrollWidth <= window.innerWidth")
+        assert browser.get_log("browser") == []
+        assert run_script("return performance.getEntriesByType('resource').length") == 0
+        assert run_script("return document.querySelectorAll('script, img, iframe, a[href^=http]').length") == 0
+        assert run_script("return document.querySelector('main').firstElementChild.id") == "verdict"
+        sizes = run_script("return [...document.querySelectorAll('svg')].map(s => s.getBoundingClientRect().height)")
+        assert all(size > 150 for size in sizes)
+        return SimpleNamespace(charts=len(sizes), text=run_script("return document.body.textContent"))
+
+    return open_report

@@ -38,7 +38,7 @@ def test_inspect(cli, table, monday):
 
 def test_evaluate_names_classes_that_training_never_saw(cli, model_file, tuesday, tmp_path):
     tuesday.with_columns(pl.col("label").replace({"scan": "worm", "flood": " FLOOD"})).write_csv(tmp_path / "t.csv")
-    assert "never saw: worm\n" in cli("evaluate", model_file, tmp_path / "t.csv").out
+    assert "never saw: worm.\n" in cli("evaluate", model_file, tmp_path / "t.csv").out
 
 
 @pytest.mark.parametrize(

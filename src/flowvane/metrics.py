@@ -3,6 +3,7 @@
 They are computed here because importing scikit-learn takes longer than most evaluations.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -72,6 +73,28 @@ def flagged_counts(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, n
     ends = np.append(np.flatnonzero(np.diff(scores[order])), len(scores) - 1)
     hits = np.cumsum(truth[order])[ends]
     return np.append(0, hits), np.append(0, ends + 1 - hits)
+
+
+def curves(truth: np.ndarray, scores: np.ndarray, points: int = 300) -> dict[str, list[float]] | None:
+    """The ROC and precision-recall curves, thinned evenly along both and along the logarithm of the false alarms."""
+    hits, false_alarms = flagged_counts(truth, scores)
+    if not hits[-1] or not false_alarms[-1]:
+        return None
+    recall, rate = hits / hits[-1], false_alarms / false_alarms[-1]
+    along = recall + rate + np.log1p(false_alarms) / np.log1p(false_alarms[-1])
+    kept = np.unique(np.searchsorted(along, np.linspace(0, along[-1], points)))
+    precision = hits[np.maximum(kept, 1)] / (hits + false_alarms)[np.maximum(kept, 1)]
+    series = {"false_alarm_rate": rate[kept], "recall": recall[kept], "precision": precision}
+    return {name: values.round(7).tolist() for name, values in series.items()}
+
+
+def spread(values: Iterable[float | None]) -> dict[str, float] | None:
+    """The mean, standard deviation and range over several runs."""
+    known = np.array([value for value in values if value is not None], float)
+    if not len(known):
+        return None
+    deviation = known.std(ddof=1) if len(known) > 1 else 0
+    return {"mean": float(known.mean()), "sd": float(deviation), "min": float(known.min()), "max": float(known.max())}
 
 
 def auc(truth: np.ndarray, scores: np.ndarray) -> float | None:

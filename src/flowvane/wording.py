@@ -1,5 +1,7 @@
 """Figures as people read them. An undefined one is a dash."""
 
+from typing import Any
+
 
 def percent(share: float | None) -> str:
     if share is None:
@@ -13,3 +15,25 @@ def decimals(value: float | None, places: int = 3) -> str:
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def plain(text: object) -> str:
+    """Text with its control characters spelled out."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+
+
+def seconds(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.{2 if value < 10 else 1 if value < 100 else 0}f} s"
+
+
+def describe_fit(fit: dict[str, Any]) -> str:
+    shape = f"{fit['model']} {'-'.join(map(str, fit['hidden']))}"
+    return (
+        f"{shape}, {fit['trainer']}, {counted(len(fit['errors']), 'epoch')} ({fit['stop']})"
+        if fit["trainer"]
+        else shape
+    )
+
+
+def describe_fits(fits: list[dict[str, Any]]) -> str:
+    return describe_fit(fits[0]) if len(fits) == 1 else ", ".join(f"{fit['class']} by {fit['winner']}" for fit in fits)

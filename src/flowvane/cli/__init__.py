@@ -9,12 +9,20 @@ from typing import Annotated
 import typer
 
 from flowvane import __version__
-from flowvane.cli import demo, evaluate, inspect, score, train
+from flowvane.cli import compare, demo, evaluate, inspect, reproduce, score, train
 from flowvane.cli.terminal import NoticeHandler, say
 from flowvane.errors import FlowvaneError, notices
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo.demo, inspect.inspect, train.train, score.score, evaluate.evaluate):
+for command in (
+    demo.demo,
+    inspect.inspect,
+    train.train,
+    score.score,
+    evaluate.evaluate,
+    compare.compare,
+    reproduce.reproduce,
+):
     app.command()(command)
 
 

@@ -1,7 +1,7 @@
 """flowvane demo"""
 
 import flowvane
-from flowvane.cli.evaluate import show_evaluation
+from flowvane.cli.presenting import show_page
 from flowvane.cli.terminal import show, show_table
 from flowvane.cli.train import show_training
 
@@ -10,6 +10,7 @@ def demo() -> None:
     """Run the whole job on a simulated network."""
     import polars as pl
 
+    from flowvane.report.evaluation import evaluation_page
     from flowvane.simulate.network import simulate
 
     show("This network is simulated: an office of 60 computers, with four kinds of attack. Real traffic is harder.")
@@ -18,9 +19,9 @@ def demo() -> None:
     detector = flowvane.train(simulate(day=0))
     show_training(detector)
     show()
-    show("Evaluating on Tuesday's")
     tuesday = simulate(day=1)
-    show_evaluation(flowvane.evaluate(detector, tuesday))
+    result = flowvane.evaluate(detector, tuesday) | {"files": ["Tuesday"]}
+    show_page(evaluation_page(result, detector.training, "that model"))
     show()
     show("Tuesday's alerts, by host")
     alerts = tuesday.hstack(detector.score(tuesday)).filter("alert", pl.col("prediction") != "normal")

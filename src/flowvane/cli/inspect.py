@@ -24,6 +24,8 @@ def _show(result: dict[str, Any]) -> None:
     show(f"Features:  {len(result['features'])} ({listed(result['features'], 12)})")
     if result["left_out"]:
         show(f"Left out:  {listed((f'{name} ({reason})' for name, reason in result['left_out'].items()), 20)}")
+    for finding in result["audit"]:
+        show(f"Pitfall:   {finding['text']}")
     if not result["labels"]:
         show("Labels:    none found; --label names their column")
         return

@@ -2,13 +2,13 @@
 
 import json
 import logging
+import shutil
 import sys
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-
-def plain(text: object) -> str:
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+from flowvane.wording import plain
 
 
 def say(text: str) -> None:
@@ -18,6 +18,12 @@ def say(text: str) -> None:
 
 def show(text: str = "") -> None:
     print(plain(text))
+
+
+def show_wrapped(text: str, bullet: str = "") -> None:
+    """Prose, folded on a terminal and left whole for other programs."""
+    width = min(shutil.get_terminal_size().columns, 120) if sys.stdout.isatty() else sys.maxsize
+    print(textwrap.fill(plain(text), width, initial_indent=bullet, subsequent_indent=" " * len(bullet)))
 
 
 def show_json(result: Any) -> None:
@@ -38,5 +44,13 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: in
 
 
 class NoticeHandler(logging.Handler):
+    """Says each thing once, however many models meet it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.said: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        say(record.getMessage())
+        if (text := record.getMessage()) not in self.said:
+            self.said.add(text)
+            say(text)

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 import flowvane
-from flowvane.cli.options import Files, Label, Normal
+from flowvane.cli.options import Drop, FalseAlarms, Features, Files, Label, Normal, Seed
 from flowvane.cli.terminal import show
 from flowvane.errors import FlowvaneError, listed
-from flowvane.wording import counted, percent
+from flowvane.wording import counted, describe_fit, percent
 
 if TYPE_CHECKING:
     from flowvane.detector.detector import Detector
@@ -19,17 +19,17 @@ if TYPE_CHECKING:
 def train(
     files: Files,
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
-    model: Annotated[str, Option(metavar="bp|elm|delm", help="The kind of model.")] = "bp",
+    model: Annotated[str, Option(metavar="bp|elm|delm|best", help="The kind of model.")] = "bp",
     trainer: Annotated[str | None, Option(metavar="adam|gd|rprop|cg|lm", help="For bp.  [default: adam]")] = None,
     label: Label = None,
     normal: Normal = None,
-    features: Annotated[str | None, Option(metavar="A,B", help="Learn from exactly these columns.")] = None,
-    drop: Annotated[str | None, Option(metavar="A,B", help="Do not learn from these columns.")] = None,
+    features: Features = None,
+    drop: Drop = None,
     hidden: Annotated[str | None, Option(metavar="64,32", help="The widths of the hidden layers.")] = None,
     pca: Annotated[str | None, Option(metavar="0.9|20", help="The variance share, or the components, to keep.")] = None,
     epochs: Annotated[int | None, Option(metavar="N", help="The most epochs, for bp.")] = None,
-    seed: Annotated[int, Option(metavar="N", help="The same seed gives the same model.")] = 0,
-    false_alarms: Annotated[float, Option(metavar="SHARE", help="The share of benign flows that may alert.")] = 0.001,
+    seed: Seed = 0,
+    false_alarms: FalseAlarms = 0.001,
 ) -> None:
     """Learn a detector from flows."""
     from flowvane.formats.writing import check_output
@@ -73,9 +73,7 @@ def show_training(detector: "Detector") -> None:
     components, rates = record["pca"]["components"], record["pca"]["contribution_rates"]
     show(f"PCA:       {components} of {len(rates)} components keep {percent(sum(rates[:components]))} of the variance")
     for fit in record["fits"]:
-        shape = f"{fit['model']} {'-'.join(map(str, fit['hidden']))}"
-        how = f", {fit['trainer']}, {counted(len(fit['errors']), 'epoch')} ({fit['stop']})" if fit["trainer"] else ""
-        show(f"Model:     {shape}{how}")
+        show(f"Best for   {fit['class']}: {describe_fit(fit)}" if "class" in fit else f"Model:     {describe_fit(fit)}")
     calibration = record["calibration"]
     show(
         f"Alerts:    on about {percent(calibration['supported'])} of benign flows at most, "

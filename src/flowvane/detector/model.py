@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from flowvane.detector.view import View
 
 
@@ -15,6 +17,13 @@ class Model:
     """A flow whose log-odds of being an attack exceed this raises an alert."""
     training: dict[str, Any] = field(repr=False)
     """How it was trained: options, data, PCA, error history. Plain JSON values."""
+    sketch: np.ndarray = field(repr=False)
+    """Hashes of training rows."""
+
+    @property
+    def is_number(self) -> dict[str, bool]:
+        """The features in the order in which `sketch` hashed them."""
+        return self.training["is_number"]
 
     @property
     def features(self) -> list[str]:

@@ -26,7 +26,7 @@ Tensors = dict[str, np.ndarray]
 
 def write(model: Model, path: Path) -> None:
     encoders = list({id(view.encoder): view.encoder for view in model.views}.values())
-    tensors: Tensors = {}
+    tensors: Tensors = {"sketch": model.sketch}
     for place, view in enumerate(model.views):
         tensors[f"view{place}.table"] = view.table
         for depth, layer in enumerate(view.layers):
@@ -101,4 +101,4 @@ def _model(document: dict[str, Any], tensors: Tensors) -> Model:
             for depth, activation in enumerate(rest)
         ]
         views.append(View(encoders[stored["encoder"]], tensors[f"view{place}.table"], first, layers, stored["classes"]))
-    return Model(views, document["classes"], document["threshold"], document["training"])
+    return Model(views, document["classes"], document["threshold"], document["training"], tensors["sketch"])

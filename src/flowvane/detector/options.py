@@ -9,7 +9,7 @@ from flowvane.features.pca import check_keep
 from flowvane.models.bp import default_settings
 from flowvane.models.layers import check_shape
 
-MODELS = ("bp", "elm", "delm")
+MODELS = ("bp", "elm", "delm", "best")
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,8 @@ class TrainOptions:
             raise FlowvaneError(f"--false-alarms is {self.false_alarms}; give a share between 0 and 1, such as 0.001")
         if self.seed < 0:
             raise FlowvaneError(f"--seed is {self.seed}; give a whole number from 0 up")
+        if self.model == "best" and self.hidden:
+            raise FlowvaneError("--model best sizes its own candidates; leave out --hidden")
         if self.model == "elm" and len(self.hidden or ()) > 1:
             raise FlowvaneError("--model elm has one hidden layer; give --hidden one width, or use --model delm")
         default_settings(self.trainer or "adam", 1, epochs=self.epochs)

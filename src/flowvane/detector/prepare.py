@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
 from flowvane.blocks.rows import Rows
-from flowvane.detector.holdout import Holdout, Part
+from flowvane.detector.holdout import Part
+from flowvane.detector.lesson import Lesson
 from flowvane.detector.view import View
 from flowvane.features.projection import Projection
 from flowvane.models.layers import Layer
@@ -28,8 +28,9 @@ class Prepared:
         return View.of(projection.encoder, [first, *rest], classes)
 
 
-def prepare(flows: pl.DataFrame, y: np.ndarray, holdout: Holdout, projection: Projection) -> Prepared:
-    positions = projection.encoder.positions(flows)
+def prepare(lesson: Lesson, projection: Projection) -> Prepared:
+    y, holdout = lesson.y, lesson.holdout
+    positions = projection.encoder.positions(lesson.flows)
     totals = np.bincount(y)
     # Holding out benign rows must not make attacks look more common than they are.
     fitted = np.bincount(y[holdout.fit.rows], holdout.fit.copies, len(totals))

@@ -6,9 +6,14 @@ from typing import Any
 import numpy as np
 
 from flowvane.blocks.rows import Rows
+from flowvane.errors import TrainingError
 from flowvane.models.bp import default_settings, fit_bp
 from flowvane.models.delm import fit_delm
-from flowvane.models.layers import Activation, Layer
+from flowvane.models.layers import Activation, Layer, forward, softmax
+from flowvane.models.trainers.problem import Stop
+
+_ATTEMPTS = 3
+_CHECKED_ROWS = 4_096
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,23 @@ class Recipe:
         history = fitted.history
         record |= {"errors": history.errors, "validation_errors": history.validation_errors, "stop": str(history.stop)}
         return fitted.layers, record
+
+    def fit_or_restart(
+        self, rows: Rows, validation: Rows | None, classes: int, rng: np.random.Generator
+    ) -> tuple[list[Layer], dict[str, Any]]:
+        """`fit`, but never a net that diverged or that gives one answer to everything."""
+        checked = rows.sample(_CHECKED_ROWS, rng).x
+        for attempt in range(_ATTEMPTS):
+            layers, record = self.fit(rows, validation, classes, rng)
+            attacks = softmax(forward(layers, checked)).argmax(axis=1) > 0
+            if record.get("stop") != Stop.DIVERGED and attacks.any() and not attacks.all():
+                return layers, record | {"restarts": attempt}
+        answer = "every flow an attack" if attacks.any() else "every flow benign"
+        outcome = "diverged" if record.get("stop") == Stop.DIVERGED else f"collapsed to one answer ({answer})"
+        raise TrainingError(
+            f"training {outcome} in {_ATTEMPTS} attempts; "
+            "check that the features can tell attacks apart, or try more --epochs or another --trainer"
+        )
 
 
 RECIPES = {

@@ -26,8 +26,8 @@ class Judgement(NamedTuple):
 
 def judge(views: Sequence[View], flows: pl.DataFrame) -> Judgement:
     rows = flows.height
-    attacks = sum(len(view.classes) for view in views)
-    result = Judgement(np.empty((rows, attacks), np.float32), np.empty(rows, np.uint8), np.empty(rows, np.float32))
+    attacks = max(view.classes[-1] for view in views)
+    result = Judgement(np.zeros((rows, attacks), np.float32), np.empty(rows, np.uint8), np.empty(rows, np.float32))
     encoders = {id(view.encoder): (view.encoder, view.encoder.columns(flows)) for view in views}
 
     def judge_block(start: int) -> None:
@@ -35,7 +35,7 @@ def judge(views: Sequence[View], flows: pl.DataFrame) -> Judgement:
         bits = {name: encoder.bits(columns[block]) for name, (encoder, columns) in encoders.items()}
         for view in views:
             first = view.classes[0] - 1
-            result.log_odds[block, first : first + len(view.classes)] = view.outputs(bits[id(view.encoder)])
+            result.log_odds[block, first : first + len(view.classes)] += view.outputs(bits[id(view.encoder)])
         decide(*(part[block] for part in result))
 
     list(in_order(judge_block, range(0, rows, BLOCK_ROWS)))

@@ -1,6 +1,13 @@
 """From a false-alarm budget to a threshold."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
+import polars as pl
+
+from flowvane.detector.lesson import Lesson
+from flowvane.errors import notices
 
 
 def threshold_for(benign_scores: np.ndarray, budget: float) -> float:
@@ -13,6 +20,22 @@ def threshold_for(benign_scores: np.ndarray, budget: float) -> float:
     return float(np.partition(benign_scores, -rank)[-rank])
 
 
-def supported_budget(distinct_rows: int, budget: float) -> float:
-    """The lowest false-alarm rate, from `budget` up, that this many benign rows can promise."""
-    return max(budget, 1 / (distinct_rows + 1))
+def calibrate(
+    score: Callable[[pl.DataFrame], np.ndarray], lesson: Lesson, budget: float
+) -> tuple[float, dict[str, Any]]:
+    """The threshold on `score`, a log-odds of attack, and a record of what it rests on."""
+    held = lesson.holdout.calibration
+    supported = max(budget, 1 / (len(held.rows) + 1))
+    # Rows that repeat very often are never held out, yet their alarms count against the budget too.
+    benign = np.flatnonzero(lesson.y == 0)
+    every = benign[:: max(int(len(benign) * budget / 10), 1)]
+    unseen, overall = np.split(score(lesson.flows[np.concatenate([held.rows, every])]), [len(held.rows)])
+    threshold = max(threshold_for(unseen, budget) if len(unseen) else 0.0, threshold_for(overall, budget))
+    if not len(unseen):
+        notices.warning("too few distinct benign rows to hold any out, so no false-alarm rate can be promised")
+    elif supported > budget:
+        notices.warning(
+            f"only {len(unseen):,} distinct benign rows could be held out for the alert threshold; they support a "
+            f"false-alarm rate of {supported:.2%}, and {100 * budget:g}% needs about {round(1 / budget):,} of them"
+        )
+    return threshold, {"benign_rows": len(unseen), "budget": budget, "supported": supported}

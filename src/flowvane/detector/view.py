@@ -20,7 +20,7 @@ class View:
     activation: Activation
     layers: list[Layer]
     classes: list[int]
-    """The attack classes whose log-odds against benign it gives."""
+    """A run of attack classes. Its outputs add to their log-odds against benign."""
 
     def __post_init__(self) -> None:
         # The kernel checks no bounds, so nothing that would take it outside its arrays may reach it.

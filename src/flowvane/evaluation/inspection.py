@@ -2,9 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+import polars as pl
+
+from flowvane.detector.classes import class_numbers
+from flowvane.evaluation import audit
 from flowvane.features.selection import select_features
+from flowvane.features.values import row_hashes
 from flowvane.formats.columns import with_role
-from flowvane.formats.labels import LABEL, class_counts
+from flowvane.formats.labels import BENIGN_WORDS, LABEL, class_counts, class_key
 from flowvane.formats.options import ReadOptions
 from flowvane.formats.reading import Flows, Reader
 from flowvane.formats.times import time_span
@@ -17,7 +23,12 @@ def inspect(flows: Flows, options: ReadOptions) -> dict[str, Any]:
     accounts = reader.accounts
     has_labels = any(account.label_column for account in accounts)
     labels = class_counts(frame[LABEL]) if has_labels else {}
-    selection = select_features(frame)
+    # Benign first, where it can be told.
+    classes = sorted(labels, key=lambda name: class_key(name) not in {*BENIGN_WORDS, "0"})
+    known = frame.filter(pl.col(LABEL).is_not_null()) if labels else frame
+    y = class_numbers(known[LABEL], classes, set())[1] if labels else np.zeros(frame.height, np.int32)
+    selection = select_features(known, y == 0)
+    findings = audit.within(known, row_hashes(known, selection.is_number), y, list(selection.is_number))
     time = with_role(frame.columns, "time")
     first, last = time_span(frame[time]) if time else (None, None)
     return {
@@ -31,6 +42,7 @@ def inspect(flows: Flows, options: ReadOptions) -> dict[str, Any]:
         "unlabelled": frame.height - sum(labels.values()),
         "features": list(selection.is_number),
         "left_out": selection.left_out,
+        "audit": [*(finding for account in accounts for finding in audit.swapped_name(account)), *findings],
         "files": [
             {
                 "file": account.name,

@@ -50,6 +50,7 @@ def measure(predictions: Predictions) -> dict[str, Any]:
         "recall": alerts.recall,
         "f1": alerts.f1,
         "false_alarm_rate": alerts.false_alarm_rate,
+        "alerts_per_million_benign": None if alerts.false_alarm_rate is None else 1e6 * alerts.false_alarm_rate,
         "miss_rate": alerts.miss_rate,
         "auc": auc(truth > 0, predictions.attack_score),
         "unseen_classes": classes[known:],

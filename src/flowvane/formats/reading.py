@@ -63,7 +63,7 @@ class Reader:
     def _file_batches(self, source: Source) -> Iterator[pl.DataFrame]:
         if not source.head.strip():
             raise InputError(f"{source.name}: the file is empty")
-        format_ = next((format_ for format_ in FORMATS if format_.recognises(source)), None)
+        format_ = _format_of(source)
         if format_ is None:
             raise InputError(
                 f"{source.name}: not a format that flowvane reads; give it a Parquet file or a CSV file in UTF-8"
@@ -74,6 +74,10 @@ class Reader:
             if frame.height:
                 yield frame
         account.close()
+
+
+def _format_of(source: Source) -> Format | None:
+    return next((format_ for format_ in FORMATS if format_.recognises(source)), None)
 
 
 def _paths(flows: Any) -> list[Path]:
@@ -88,6 +92,21 @@ def _spelled_like(first: pl.DataFrame, frame: pl.DataFrame) -> pl.DataFrame:
     lacking = [name for name in first.columns if name not in frame.columns]
     others = [name for name in frame.columns if name not in first.columns]
     return frame.rename({other: name for name in lacking if (other := find(others, name))})
+
+
+def table_layout(path: Path) -> str | None:
+    """Which data set a CSV or Parquet file belongs to, by its first rows. None for any other file."""
+    try:
+        with open_source(path) as source:
+            format_ = _format_of(source)
+            if format_ is None or format_ not in (csv_table, parquet_table):
+                return None
+            account = Account(source.name)
+            for _ in format_.read(source, account, ReadOptions()):
+                break
+            return account.format
+    except InputError:
+        return None
 
 
 def read(flows: Flows, *, label: str | None = None) -> pl.DataFrame:

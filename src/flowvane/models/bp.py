@@ -22,7 +22,8 @@ _DECAY = 1.5  # divided by the rows: a prior that small data sets need and large
 _FULL_BATCH = {
     "gd": Settings(epochs=500, learning_rate=0.5, patience=50, slack=0.02),
     "rprop": Settings(epochs=150, patience=20, slack=0.02),
-    "cg": Settings(epochs=150, patience=20, slack=0.02),
+    # Without restarts Fletcher-Reeves can repeat one tiny step for thousands of epochs.
+    "cg": Settings(epochs=150, patience=20, slack=0.02, restart_overlap=0.2),
     "lm": Settings(epochs=25, patience=5, slack=0.02, jacobian_rows=24_000),
 }
 

@@ -8,6 +8,8 @@ from flowvane.formats.columns import find, key
 from flowvane.formats.layouts.base import Layout
 from flowvane.formats.numbers import as_text
 
+TRAINING_ROWS, TEST_ROWS = 175_341, 82_332
+
 _RAW_COLUMNS = str.split(
     "srcip sport dstip dsport proto state dur sbytes dbytes sttl dttl sloss dloss service Sload Dload Spkts Dpkts "
     "swin dwin stcpb dtcpb smeansz dmeansz trans_depth res_bdy_len Sjit Djit Stime Ltime Sintpkt Dintpkt tcprtt "

@@ -8,8 +8,6 @@ import numpy as np
 from flowvane.models.trainers.problem import Epochs, Problem, Settings, Stop, vanished
 
 _SUFFICIENT_DECREASE, _CURVATURE = 1e-3, 0.1
-# Powell's test. Without it Fletcher-Reeves can repeat one tiny step for thousands of epochs.
-_LOST_ORTHOGONALITY = 0.2
 
 
 class _Remembering:
@@ -46,7 +44,7 @@ def epochs(problem: Problem, weights: np.ndarray, settings: Settings, rng: np.ra
         if (
             epoch % len(weights) == 0
             or direction @ gradient >= 0
-            or abs(gradient @ last) > _LOST_ORTHOGONALITY * squared
+            or abs(gradient @ last) > settings.restart_overlap * squared
         ):
             direction = -gradient
     return Stop.GRADIENT

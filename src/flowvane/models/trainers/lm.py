@@ -5,8 +5,8 @@ import numpy as np
 from flowvane.errors import TrainingError
 from flowvane.models.trainers.problem import Epochs, Problem, Settings, Stop, vanished
 
-FIRST_DAMPING, ON_SUCCESS, ON_FAILURE, LARGEST_DAMPING = 1e-3, 0.1, 10.0, 1e10
-_SMALLEST_DAMPING = 1e-12
+ON_SUCCESS, ON_FAILURE = 0.1, 10.0
+_LEAST, _MOST = 1e-9, 1e13  # times the first μ, so 0.001 stops at 1e10
 MOST_WEIGHTS = 5_000
 
 
@@ -18,7 +18,7 @@ def epochs(problem: Problem, weights: np.ndarray, settings: Settings, rng: np.ra
             f"the trainer lm takes at most {MOST_WEIGHTS:,} weights and this net has {len(weights):,}; "
             "lower --hidden or --pca, or choose another trainer"
         )
-    damping = FIRST_DAMPING
+    damping = settings.damping
     while True:
         error, gradient = problem.error_and_gradient(weights)
         if vanished(gradient, settings):
@@ -26,7 +26,7 @@ def epochs(problem: Problem, weights: np.ndarray, settings: Settings, rng: np.ra
         curvature = problem.gauss_newton(weights, settings.jacobian_rows)
         diagonal = curvature.diagonal().copy()
         while True:
-            if damping > LARGEST_DAMPING:
+            if damping > _MOST * settings.damping:
                 return Stop.DAMPING
             np.fill_diagonal(curvature, diagonal + damping)
             try:
@@ -36,5 +36,5 @@ def epochs(problem: Problem, weights: np.ndarray, settings: Settings, rng: np.ra
             except LinAlgError:  # rounding left the matrix short of positive definite
                 pass
             damping *= ON_FAILURE
-        weights, damping = trial, max(damping * ON_SUCCESS, _SMALLEST_DAMPING)
+        weights, damping = trial, max(damping * ON_SUCCESS, _LEAST * settings.damping)
         yield weights, trial_error

@@ -3,6 +3,7 @@
 from collections.abc import Generator
 from dataclasses import dataclass
 from enum import StrEnum
+from math import inf
 
 import numpy as np
 
@@ -34,6 +35,10 @@ class Settings:
     batch_size: int = 512
     decay: float = 0.0
     """The error gains `decay / 2` times the sum of the squared weights."""
+    restart_overlap: float = inf
+    """For `cg`: restart when two gradients in a row overlap by more than this (Powell's test)."""
+    damping: float = 1e-3
+    """For `lm`: the first μ, on the mean error."""
     jacobian_rows: int | None = None
     """For `lm`: about how many rows of the Jacobian go into JᵀJ. The gradient always has them all."""
 

@@ -1,0 +1,53 @@
+"""flowvane compare"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from flowvane.cli.options import AsJson, Drop, FalseAlarms, Features, Files, Label, Normal, Report, Seed
+from flowvane.cli.presenting import check_report, present
+
+
+def compare(
+    files: Files,
+    test: Annotated[list[Path] | None, Option(metavar="FILE", help="Test on this instead of splitting.")] = None,
+    split: Annotated[str | None, Option(metavar="random|time|host", help="[default: random]")] = None,
+    hold_out: Annotated[str | None, Option(metavar="CLASS", help="Keep this attack class out of training.")] = None,
+    seeds: Annotated[int, Option(metavar="N", help="How many times to repeat.")] = 3,
+    models: Annotated[
+        str | None,
+        Option(
+            metavar="NAME,...",
+            help="From bp, gd, rprop, cg, lm, elm, delm, best, tree, adaboost, svm, som, dnn, dbn, paper-elm, "
+            "paper-delm, pca-delm, pca-delm-linear, xgboost, lightgbm.  "
+            "[default: bp, elm, delm, tree, and the last two where installed]",
+        ),
+    ] = None,
+    label: Label = None,
+    normal: Normal = None,
+    features: Features = None,
+    drop: Drop = None,
+    seed: Seed = 0,
+    false_alarms: FalseAlarms = 0.001,
+    as_json: AsJson = False,
+    report: Report = None,
+) -> None:
+    """Compare models on one split, under one false-alarm budget."""
+    from flowvane.detector.options import TrainOptions, as_names
+    from flowvane.evaluation import compare as comparing
+    from flowvane.formats.options import ReadOptions
+    from flowvane.report.comparison import comparison_page
+
+    check_report(report, [*files, *(test or [])])
+    plan = comparing.Plan(tuple(dict.fromkeys(as_names(models and models.lower()))), split, hold_out, seeds)
+    options = TrainOptions(
+        label=label,
+        normal=normal,
+        features=as_names(features) or None,
+        drop=as_names(drop),
+        seed=seed,
+        false_alarms=false_alarms,
+    )
+    result = comparing.compare(files, test or None, plan, options, ReadOptions(label))
+    present(result, comparison_page(result), as_json, report)

@@ -1,0 +1,37 @@
+"""Labelled flows, made ready for any model: their classes, features and held-out rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from flowvane.detector.classes import number_classes
+from flowvane.detector.holdout import Holdout, hold_out
+from flowvane.detector.options import TrainOptions
+from flowvane.errors import InputError
+from flowvane.features.selection import Selection, select_features
+from flowvane.features.values import row_hashes
+from flowvane.formats.labels import LABEL
+
+
+@dataclass(frozen=True)
+class Lesson:
+    flows: pl.DataFrame
+    """The features alone."""
+    selection: Selection
+    classes: list[str]
+    y: np.ndarray
+    hashes: np.ndarray
+    holdout: Holdout
+
+    @classmethod
+    def of(
+        cls, flows: pl.DataFrame, options: TrainOptions, rng: np.random.Generator, validation: float | None = None
+    ) -> "Lesson":
+        classes, y = number_classes(flows[LABEL], options.normal)
+        if len(classes) < 2:
+            raise InputError(f"every flow is labelled {classes[0]}; a classifier needs attack rows too")
+        selection = select_features(flows, y == 0, options.features, options.drop)
+        flows = flows[list(selection.is_number)]
+        hashes = row_hashes(flows, selection.is_number)
+        return cls(flows, selection, classes, y, hashes, hold_out(hashes, y, options.false_alarms, rng, validation))
