@@ -17,6 +17,7 @@ lint: .venv/.has-lint
 bench: .venv/.has-bench
 	$(BIN)/python benchmarks/classifier.py
 	$(BIN)/python benchmarks/best.py
+	$(BIN)/python benchmarks/readers.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

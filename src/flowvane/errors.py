@@ -14,6 +14,10 @@ class InputError(FlowvaneError):
     """Flows that cannot be read or used."""
 
 
+class NotFlowsError(InputError):
+    """A file that holds something other than flows. In a folder it is passed over."""
+
+
 class ModelFileError(FlowvaneError):
     """A model file that is damaged, foreign or from a newer release."""
 

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from flowvane import __version__
-from flowvane.cli import compare, demo, evaluate, inspect, reproduce, score, train
+from flowvane.cli import compare, convert, demo, evaluate, inspect, reproduce, score, train
 from flowvane.cli.terminal import NoticeHandler, say
 from flowvane.errors import FlowvaneError, notices
 
@@ -17,6 +17,7 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_mar
 for command in (
     demo.demo,
     inspect.inspect,
+    convert.convert,
     train.train,
     score.score,
     evaluate.evaluate,

@@ -5,7 +5,20 @@ from typing import Annotated
 
 from typer import Option
 
-from flowvane.cli.options import AsJson, Drop, FalseAlarms, Features, Files, Label, Normal, Report, Seed
+from flowvane.cli.options import (
+    AsJson,
+    Drop,
+    FalseAlarms,
+    Features,
+    Files,
+    Label,
+    Normal,
+    Report,
+    Seed,
+    Since,
+    Timezone,
+    Until,
+)
 from flowvane.cli.presenting import check_report, present
 
 
@@ -32,6 +45,9 @@ def compare(
     false_alarms: FalseAlarms = 0.001,
     as_json: AsJson = False,
     report: Report = None,
+    timezone: Timezone = "UTC",
+    since: Since = None,
+    until: Until = None,
 ) -> None:
     """Compare models on one split, under one false-alarm budget."""
     from flowvane.detector.options import TrainOptions, as_names
@@ -49,5 +65,7 @@ def compare(
         seed=seed,
         false_alarms=false_alarms,
     )
-    result = comparing.compare(files, test or None, plan, options, ReadOptions(label))
+    result = comparing.compare(
+        files, test or None, plan, options, ReadOptions(label, timezone=timezone, since=since, until=until)
+    )
     present(result, comparison_page(result), as_json, report)

@@ -1,7 +1,18 @@
 """flowvane evaluate"""
 
 import flowvane
-from flowvane.cli.options import AsJson, Files, Label, ModelPath, Normal, Report
+from flowvane.cli.options import (
+    AnySensor,
+    AsJson,
+    Files,
+    Label,
+    ModelPath,
+    Normal,
+    Report,
+    Since,
+    Timezone,
+    Until,
+)
 from flowvane.cli.presenting import check_report, present
 
 
@@ -12,11 +23,25 @@ def evaluate(
     report: Report = None,
     label: Label = None,
     normal: Normal = None,
+    timezone: Timezone = "UTC",
+    since: Since = None,
+    until: Until = None,
+    any_sensor: AnySensor = False,
 ) -> None:
     """Measure a detector on labelled flows."""
     from flowvane.report.evaluation import evaluation_page
 
     check_report(report, [model, *files])
     detector = flowvane.load(model)
-    result = flowvane.evaluate(detector, files, label=label, normal=normal, curves=report is not None)
+    result = flowvane.evaluate(
+        detector,
+        files,
+        label=label,
+        normal=normal,
+        curves=report is not None,
+        any_sensor=any_sensor,
+        timezone=timezone,
+        since=since,
+        until=until,
+    )
     present(result, evaluation_page(result, detector.training, model.name), as_json, report)

@@ -2,23 +2,40 @@
 
 from typing import Any
 
-from flowvane.cli.options import AsJson, Files, Label
+from flowvane.cli.options import AsJson, Files, Label, Since, Timezone, Until
 from flowvane.cli.terminal import show, show_json, show_table
 from flowvane.errors import listed
 from flowvane.wording import percent
 
 
-def inspect(files: Files, as_json: AsJson = False, label: Label = None) -> None:
+def inspect(
+    files: Files,
+    as_json: AsJson = False,
+    label: Label = None,
+    timezone: Timezone = "UTC",
+    since: Since = None,
+    until: Until = None,
+) -> None:
     """Show what flow files hold: format, rows, time span, labels and pitfalls."""
     from flowvane.evaluation import inspection
     from flowvane.formats.options import ReadOptions
 
-    (show_json if as_json else _show)(inspection.inspect(files, ReadOptions(label)))
+    (show_json if as_json else _show)(
+        inspection.inspect(files, ReadOptions(label, timezone=timezone, since=since, until=until))
+    )
 
 
 def _show(result: dict[str, Any]) -> None:
     show(f"Format:    {result['format']}")
     show(f"Flows:     {result['rows']:,} ({result['skipped']:,} malformed and skipped)")
+    if result["records"] != result["rows"]:
+        show(f"Records:   {result['records']:,}")
+    if export := [word for word in ("sampled", "one-sided") if result[word.replace("-", "_")]]:
+        show(f"Export:    {' and '.join(export)}")
+    if len(result["files"]) > 1:
+        show(f"Files:     {len(result['files']):,}")
+    for file in result["passed_over"]:
+        show(f"Not read:  {file['file']} ({file['reason']})")
     if result["first_time"]:
         show(f"Time:      {result['first_time']} to {result['last_time']}")
     show(f"Features:  {len(result['features'])} ({listed(result['features'], 12)})")

@@ -7,7 +7,18 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 import flowvane
-from flowvane.cli.options import Drop, FalseAlarms, Features, Files, Label, Normal, Seed
+from flowvane.cli.options import (
+    Drop,
+    FalseAlarms,
+    Features,
+    Files,
+    Label,
+    Normal,
+    Seed,
+    Since,
+    Timezone,
+    Until,
+)
 from flowvane.cli.terminal import show
 from flowvane.errors import FlowvaneError, listed
 from flowvane.wording import counted, describe_fit, percent
@@ -30,6 +41,9 @@ def train(
     epochs: Annotated[int | None, Option(metavar="N", help="The most epochs, for bp.")] = None,
     seed: Seed = 0,
     false_alarms: FalseAlarms = 0.001,
+    timezone: Timezone = "UTC",
+    since: Since = None,
+    until: Until = None,
 ) -> None:
     """Learn a detector from flows."""
     from flowvane.formats.writing import check_output
@@ -50,6 +64,9 @@ def train(
         epochs=epochs,
         seed=seed,
         false_alarms=false_alarms,
+        timezone=timezone,
+        since=since,
+        until=until,
     )
     detector.save(output)
     show_training(detector)

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,7 +10,11 @@ import polars as pl
 from flowvane.detector import model_file
 from flowvane.detector.model import Model
 from flowvane.detector.scoring import Judgement, judge
+from flowvane.errors import InputError
+from flowvane.features.values import feature_columns
+from flowvane.formats.account import Account
 from flowvane.formats.frames import is_frame, to_polars
+from flowvane.formats.layouts import layout_of
 from flowvane.formats.options import ReadOptions
 from flowvane.formats.reading import Flows, Reader
 
@@ -17,14 +22,16 @@ from flowvane.formats.reading import Flows, Reader
 class Detector(Model):
     """Made by `flowvane.train` or `flowvane.load`."""
 
-    def score(self, flows: Flows, *, probabilities: bool = False) -> pl.DataFrame:
+    def score(self, flows: Flows, *, probabilities: bool = False, **reading: Any) -> pl.DataFrame:
         """One row per flow, in input order: `prediction`, `attack_probability` and `alert`.
 
-        `probabilities` adds a column `probability_<class>` for each class.
+        `probabilities` adds a column `probability_<class>` for each class. `reading` is as for `reader`.
         """
-        if is_frame(flows):
-            return self.scores_of(judge(self.views, to_polars(flows)), probabilities)
-        return pl.concat(self.score(batch, probabilities=probabilities) for batch in Reader(flows).batches())
+        if is_frame(flows) and not reading and not layout_of((frame := to_polars(flows)).columns).sensor:
+            return self.scores_of(judge(self.views, frame), probabilities)
+        return pl.concat(
+            self.score(batch, probabilities=probabilities) for batch in self.reader(flows, **reading).batches()
+        )
 
     def scores_of(self, judgement: Judgement, probabilities: bool = False) -> pl.DataFrame:
         odds = judgement.attack_log_odds
@@ -38,9 +45,30 @@ class Detector(Model):
             columns |= {f"probability_{name}": column for name, column in zip(self.classes, each.T, strict=True)}
         return pl.DataFrame(columns)
 
-    def read_options(self, label: str | None = None) -> ReadOptions:
-        """How to read flows for this detector: with the label column of its training, unless another is named."""
-        return ReadOptions(label) if label else ReadOptions(self.training["options"]["label"], label_required=False)
+    def reader(self, flows: Flows, label: str | None = None, any_sensor: bool = False, **reading: Any) -> Reader:
+        """Reads flows that this detector can judge, with the label column of its training unless another is named.
+
+        `reading` takes the `timezone`, `since` and `until` of `flowvane.read`.
+        """
+
+        def check(account: Account, batch: pl.DataFrame) -> None:
+            ours, theirs = self.training["sensor"], account.sensor
+            foreign = (
+                f"the model learned from {ours} flows and these are from {theirs}"
+                if ours and theirs and ours != theirs
+                else ""
+            )
+            try:
+                feature_columns(batch, self.features)
+            except InputError as error:
+                raise InputError(f"{account.name}: {foreign + '; ' if foreign else ''}{error}") from None
+            if foreign and not any_sensor:
+                raise InputError(
+                    f"{account.name}: {foreign}, which counts differently; train on these, or insist with --any-sensor"
+                )
+
+        options = ReadOptions(label or self.training["options"]["label"], label_required=bool(label), **reading)
+        return Reader(flows, options, check)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one model file. A file already at `path` is replaced only once the new one is whole."""

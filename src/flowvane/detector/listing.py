@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import polars as pl
 
 from flowvane.detector.detector import Detector
-from flowvane.errors import InputError
 from flowvane.formats.account import ROW
 from flowvane.formats.columns import Role, role_of
 from flowvane.formats.labels import LABEL
@@ -23,14 +22,10 @@ class ScoreListing:
     alerts: int = 0
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
-        for flows in self.reader.batches():
-            file = self.reader.accounts[-1].name
-            try:
-                scores = self.detector.score(flows, probabilities=self.probabilities)
-            except InputError as error:
-                raise InputError(f"{file}: {error}") from None
+        for account, flows in self.reader.batches_by_file():
+            scores = self.detector.score(flows, probabilities=self.probabilities)
             self.alerts += int(scores["alert"].sum())
             context = [name for role in _CONTEXT for name in flows.columns if role_of(name) == role and name != ROW]
             context += [LABEL] * (LABEL in flows.columns)
             columns = [flows[name].alias("input_row" if name == "row" else name) for name in context]
-            yield pl.select(pl.lit(file).alias("file"), flows[ROW].alias("row"), *columns).hstack(scores)
+            yield pl.select(pl.lit(account.name).alias("file"), flows[ROW].alias("row"), *columns).hstack(scores)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from flowvane.detector.sketch import sketch_of
 from flowvane.detector.thresholds import calibrate
 from flowvane.detector.view import View, against_benign
 from flowvane.features.projection import VARIANCE_KEPT, fit_projection
+from flowvane.features.selection import check_alike
 from flowvane.formats.account import Account
 from flowvane.formats.options import ReadOptions
 from flowvane.formats.reading import Flows, Reader
@@ -40,6 +42,9 @@ def train(
     epochs: int | None = None,
     seed: int = 0,
     false_alarms: float = 0.001,
+    timezone: str = "UTC",
+    since: str | datetime | None = None,
+    until: str | datetime | None = None,
 ) -> Detector:
     """Learn a detector from paths, or from a Polars or pandas frame. The options are those of `flowvane train`."""
     options = TrainOptions(
@@ -55,7 +60,7 @@ def train(
         seed=seed,
         false_alarms=false_alarms,
     )
-    reader = Reader(flows, ReadOptions(label))
+    reader = Reader(flows, ReadOptions(label, timezone=timezone, since=since, until=until))
     return fit_detector(labelled(reader.collect(), reader.accounts), reader.accounts, options)
 
 
@@ -66,6 +71,7 @@ def fit_detector(flows: pl.DataFrame, accounts: list[Account], options: TrainOpt
     recipe = replace(recipe, hidden=options.hidden or recipe.hidden, epochs=options.epochs)
     keep, most = (options.pca, None) if options.pca else (VARIANCE_KEPT, recipe.most_components)
     is_number = lesson.selection.is_number
+    check_alike(accounts, is_number)
     with serial_blas():
         projection = fit_projection(lesson.flows, is_number, lesson.y, keep, rng, most, among=lesson.holdout.fit.rows)
         prepared = prepare(lesson, projection)
@@ -79,6 +85,7 @@ def fit_detector(flows: pl.DataFrame, accounts: list[Account], options: TrainOpt
         "options": asdict(options),
         "inputs": [Path(account.name).name for account in accounts],
         "format": accounts[0].format,
+        "sensor": next(filter(None, (account.sensor for account in accounts)), None),
         "label_column": accounts[0].label_column,
         "rows": dict(zip(lesson.classes, np.bincount(lesson.y).tolist(), strict=True)),
         "is_number": is_number,

@@ -18,7 +18,7 @@ from flowvane.evaluation.measures import measure
 from flowvane.evaluation.provenance import provenance
 from flowvane.evaluation.rivals import RIVALS
 from flowvane.evaluation.splits import SPLITS, test_rows
-from flowvane.features.selection import select_features
+from flowvane.features.selection import check_alike, select_features
 from flowvane.features.values import row_hashes
 from flowvane.formats.labels import LABEL, class_key
 from flowvane.formats.options import ReadOptions
@@ -62,6 +62,7 @@ def compare(
     whole, *given = (labelled(reader.collect(), reader.accounts) for reader in readers)
     classes, y = number_classes(whole[LABEL], options.normal)
     is_number = select_features(whole, y == 0, options.features, options.drop).is_number
+    check_alike([account for reader in readers for account in reader.accounts], is_number)
     options = replace(options, features=tuple(is_number), drop=())
     hashes = row_hashes(whole, is_number)
     held = _held_out(plan.hold_out, classes, y)

@@ -15,17 +15,23 @@ from flowvane.evaluation import audit
 from flowvane.evaluation.measures import Predictions, measure
 from flowvane.features.values import row_hashes
 from flowvane.formats.labels import BENIGN_WORDS, LABEL, class_key
-from flowvane.formats.reading import Flows, Reader
+from flowvane.formats.reading import Flows
 
 
 def evaluate(
-    detector: Detector, flows: Flows, *, label: str | None = None, normal: object = None, curves: bool = False
+    detector: Detector,
+    flows: Flows,
+    *,
+    label: str | None = None,
+    normal: object = None,
+    curves: bool = False,
+    **reading: Any,
 ) -> dict[str, Any]:
     """What `flowvane evaluate --json` prints. `label` and `normal` default to those used in training.
 
-    `curves` adds the ROC and precision-recall curves.
+    `curves` adds the ROC and precision-recall curves. `reading` is as for `Detector.reader`.
     """
-    reader = Reader(flows, detector.read_options(label))
+    reader = detector.reader(flows, label, **reading)
     frame = labelled(reader.collect(), reader.accounts)
     predictions = predict(detector, frame, normal)
     hashes = row_hashes(frame, detector.is_number)

@@ -1,7 +1,7 @@
 """Which columns are features. By default, none that tells who or when rather than what, and no second label."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ import polars as pl
 
 from flowvane.errors import InputError, listed
 from flowvane.features.values import TEXT_TYPES, as_numbers
+from flowvane.formats.account import Account
 from flowvane.formats.columns import find, key, role_of
 from flowvane.formats.labels import LABEL
 from flowvane.formats.numbers import as_text, is_missing, mostly_numbers
@@ -17,7 +18,7 @@ _SAMPLE_ROWS = 200
 _REASONS = {
     "id": "a row id",
     "time": "a time",
-    "origin": "a time or origin",
+    "origin": "when or where",
     "src_ip": "an address",
     "dst_ip": "an address",
     "address": "an address",
@@ -62,6 +63,19 @@ def select_features(
         reasons = listed(f"{name} is {reason}" for name, reason in left_out.items())
         raise InputError(f"no column can be a feature ({reasons}); name some with --features")
     return Selection(is_number, left_out)
+
+
+def check_alike(accounts: Sequence[Account], features: Iterable[str]) -> None:
+    """Files that are learned from together must agree, or a model would learn which file a flow came from."""
+    sensors = {account.sensor: account.name for account in accounts if account.sensor and account.rows}
+    if len(sensors) > 1:
+        kinds = listed(f"{sensor} in {name}" for sensor, name in sensors.items())
+        raise InputError(f"the flows come from several kinds of sensor ({kinds}); train one model for each")
+    for account in accounts:
+        if account.rows and (lacking := [name for name in features if not find(account.columns, name)]):
+            raise InputError(
+                f"{account.name}: lacks {listed(lacking)}, which the other files have; leave them out with --drop"
+            )
 
 
 def _named(columns: Sequence[str], names: Sequence[str], option: str) -> set[str | None]:

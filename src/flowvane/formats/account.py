@@ -1,5 +1,6 @@
 """What reading one input found: its format, its counts, and the rows that were skipped."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,6 +13,8 @@ from flowvane.formats import limits
 LINE = "__line__"
 ROW = "__row__"
 REASON = "__reason__"
+# One-way records carry their account's place through pairing, which marks the flows that have both directions.
+FILE, PAIRED = "__file__", "__paired__"
 
 _EXAMPLES = 10
 _HOPELESS_ROWS = 100_000
@@ -22,10 +25,22 @@ class Account:
     name: str
     format: str = ""
     rows: int = 0
+    """Flows."""
+    records: int = 0
+    """Well-formed records. Two one-way records make one flow, and some make none."""
     skipped: int = 0
     examples: list[tuple[int, str]] = field(default_factory=list)
     label_column: str | None = None
     label_candidates: list[str] = field(default_factory=list)
+    sensor: str | None = None
+    """The kind of sensor that wrote it, where that is known."""
+    one_way: bool = False
+    sampled: bool = False
+    paired: int = 0
+    """Flows of which both directions were seen."""
+    columns: set[str] = field(default_factory=set)
+    notes: Counter[str] = field(default_factory=Counter)
+    """Counts of records that are neither flows nor faults, by what they are."""
     _unnumbered: list[np.ndarray] = field(default_factory=list, repr=False)
 
     def skip(self, rows: pl.DataFrame) -> None:
@@ -35,7 +50,7 @@ class Account:
         self.skipped += rows.height
         self.examples = sorted(self.examples + rows.select(LINE, REASON).head(_EXAMPLES).rows())[:_EXAMPLES]
         self._unnumbered.append(rows[LINE].to_numpy())
-        if self.skipped > max(_HOPELESS_ROWS, self.rows):
+        if self.skipped > max(_HOPELESS_ROWS, self.records):
             self._refuse()
 
     def without_malformed(self, frame: pl.DataFrame, reason: pl.Expr) -> pl.DataFrame:
@@ -46,29 +61,44 @@ class Account:
         self.skip(reasons.drop_nulls())
         return frame.filter(reasons[REASON].is_null())
 
+    def without_others(self, frame: pl.DataFrame, what: pl.Expr) -> pl.DataFrame:
+        """Leave out, and note, the records for which `what` is not null."""
+        kinds = frame.select(what).to_series()
+        if kinds.null_count() == frame.height:
+            return frame
+        self.notes.update(dict(kinds.drop_nulls().value_counts().rows()))
+        self._unnumbered.append(frame[LINE].filter(kinds.is_not_null()).to_numpy())
+        return frame.filter(kinds.is_null())
+
+    @property
+    def all_records(self) -> int:
+        return self.records + self.notes.total()
+
     def number(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Replace LINE by ROW: the record's place in its file, from 1, with malformed records counted."""
-        rows = np.arange(self.rows + 1, self.rows + 1 + frame.height) + self.skipped
+        rows = np.arange(self.records + 1, self.records + 1 + frame.height) + self.skipped + self.notes.total()
         if self._unnumbered:
             lines = np.sort(np.concatenate(self._unnumbered))
             rows -= len(lines) - np.searchsorted(lines, frame[LINE].to_numpy())
             self._unnumbered = []
-        self.rows += frame.height
+        self.records += frame.height
         return frame.drop(LINE).with_columns(pl.Series(ROW, rows))
 
     def close(self) -> None:
-        too_many = max(limits.MALFORMED_ROWS, limits.MALFORMED_SHARE * (self.rows + self.skipped))
-        if self.skipped > too_many or (self.skipped and not self.rows):
+        too_many = max(limits.MALFORMED_ROWS, limits.MALFORMED_SHARE * (self.records + self.skipped))
+        if self.skipped > too_many or (self.skipped > 1 and not self.records):
             self._refuse()
         if self.skipped:
             shown = "; ".join(f"line {line}: {reason}" for line, reason in self.examples)
             rest = "; ..." if self.skipped > len(self.examples) else ""
             plural = "s" * (self.skipped > 1)
             notices.warning(f"{self.name}: skipped {self.skipped:,} malformed row{plural} ({shown}{rest})")
+        for what, count in self.notes.items():
+            notices.warning(f"{self.name}: not flows: {what} ({count:,})")
 
     def _refuse(self) -> None:
         line, reason = self.examples[0]
         raise InputError(
-            f"{self.name}: {self.skipped:,} of {self.rows + self.skipped:,} rows are malformed, more than the "
+            f"{self.name}: {self.skipped:,} of {self.records + self.skipped:,} rows are malformed, more than the "
             f"{limits.MALFORMED_SHARE:.0%} allowed; mend or remove them (the first is line {line}: {reason})"
         )

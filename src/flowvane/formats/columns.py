@@ -23,7 +23,7 @@ _PATTERNS: dict[Role, str] = {
     "address": rf"{_ADDRESS}|hostname|({_SOURCE}|{_DESTINATION})?(mac|macaddr|macaddress|oui|l2addr)",
     "label": r"\w*labels?\d*|class|classname|target|(sub)?category|difficulty(level|score)?|groundtruth"
     r"|(is)?(attack|malicious|anomaly|intrusion)(cat|category|class|type|id|name|description|flag|family)?",
-    "origin": r"year|month|day|hour|minute|weekday|dayofweek|dataset|file|filename|sourcefile",
+    "origin": r"(src|dst)local|year|month|day|hour|minute|weekday|dayofweek|dataset|file|filename|sourcefile",
     "symbol": r"proto|protocol|protocoltype|service|state|connstate|flag|flags|tcpflags|history",
 }
 

@@ -8,7 +8,7 @@ from itertools import chain
 
 import polars as pl
 
-from flowvane.errors import InputError
+from flowvane.errors import InputError, NotFlowsError
 from flowvane.formats import numbers
 from flowvane.formats.account import REASON, Account
 from flowvane.formats.columns import key, role_of, tidy_names
@@ -17,7 +17,7 @@ from flowvane.formats.labels import has_benign_word
 from flowvane.formats.layouts import headerless_names, layout_of
 from flowvane.formats.options import ReadOptions
 from flowvane.formats.source import Source
-from flowvane.formats.table import check_width, table_flows
+from flowvane.formats.table import check_width, format_name, table_flows
 
 _SEPARATORS = "\t;|,"  # a comma last: it may be the decimal mark of a file with another separator
 _SHAPE_LINES = 40
@@ -33,14 +33,17 @@ class _Shape:
     lines: int  # how many of the first lines have that width
 
 
-def recognises(source: Source) -> bool:
-    return source.is_text and not source.head.lstrip().startswith((b"{", b"<")) and _shape(source) is not None
+def identify(source: Source) -> str | None:
+    if not source.is_text or source.head.lstrip().startswith((b"{", b"<")) or not (shape := _shape(source)):
+        return None
+    return format_name(
+        _header(_split(source.head_lines[:_SAMPLE_LINES], shape.separator), shape.width, source.name)[0], "csv"
+    )
 
 
 def read(source: Source, account: Account, options: ReadOptions) -> Iterator[pl.DataFrame]:
     shape = _shape(source)
     assert shape is not None
-    check_width(source.name, shape.width)
     rows = _split(source.head_lines[:_SAMPLE_LINES], shape.separator)
     names, first_row = _header(rows, shape.width, source.name)
     sample = [cells for line, cells in rows.items() if line >= first_row and len(cells) == len(names)]
@@ -85,8 +88,11 @@ def _shape(source: Source) -> _Shape | None:
         rows = _split(lines, separator)
         widths = Counter(len(cells) for cells in rows.values() if len(cells) > 1)
         if widths:
+            if layout_of(first := next(iter(rows.values()))).sensor:  # its trailer may have more lines than its table
+                return _Shape(separator, len(first), len(rows))
             width, count = max(widths.items(), key=lambda item: item[::-1])
             if 3 * sum(widths.values()) > len(rows):
+                check_width(source.name, width)
                 shapes.append(_Shape(separator, width, count))
     return max(shapes, key=lambda shape: shape.lines, default=None)
 
@@ -109,7 +115,7 @@ def _header(rows: Rows, width: int, file: str) -> tuple[list[str], int]:
     if first is None or _is_data(rows[first]):
         above = f"line {table[0] + 1} has {len(rows[table[0]])} names but the rows have {width} fields"
         cause = above if table and table[0] != first else "no header row, and not a known data set"
-        raise InputError(f"{file}: {cause}; a table needs a first row that names each column")
+        raise NotFlowsError(f"{file}: {cause}; a table needs a first row that names each column")
     return tidy_names(rows[first]), first + 1
 
 
@@ -149,4 +155,9 @@ def describe_columns(
     evidence = {row[place] for place, name in enumerate(names) if name in marked for row in sample}
     decimal = numbers.decimal_mark(sorted(evidence), separator, file) if spelled or separator == ";" else "."
     types.update(dict.fromkeys(spelled, pl.Int64))
-    return Delimited(types, separator, decimal=decimal, spelled=marked if decimal == "," else set(spelled))
+    read = {key(name) for name in (*layout.reads, *layout.labels, options.label or "")}
+    wanted = {name for name in names if key(name) in read} if layout.reads else None
+    if wanted:
+        types = {name: dtype if name in wanted else pl.String for name, dtype in types.items()}
+    by_hand = marked if decimal == "," else set(spelled)
+    return Delimited(types, separator, decimal=decimal, spelled=by_hand, wanted=wanted, mend=layout.mend)

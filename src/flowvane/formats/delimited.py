@@ -1,7 +1,7 @@
 """Chunks of separated text to typed rows, with malformed rows skipped and counted."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +16,7 @@ from flowvane.formats.source import Chunk, count_byte
 Types = dict[str, type[pl.DataType]]
 
 _LINES_IN_A_CELL = 20
+PIECE_BYTES = 512 << 10
 
 
 @dataclass
@@ -28,6 +29,10 @@ class Delimited:
     decimal: str = "."
     null: str | None = None
     spelled: set[str] = field(default_factory=set)  # numbers that Polars cannot read by itself, such as '52.5 M'
+    wanted: Collection[str] | None = None
+    """The only columns that the caller will look at."""
+    mend: Callable[[pl.Expr], pl.Expr] | None = None
+    """Applied to the lines of a chunk that does not parse as it is. A null drops a line that is no record."""
 
     def batches(self, chunks: Iterable[Chunk], account: Account) -> Iterator[pl.DataFrame]:
         held: Chunk | None = None
@@ -43,31 +48,61 @@ class Delimited:
             yield self.parse(held, account)
 
     def parse(self, chunk: Chunk, account: Account) -> pl.DataFrame:
-        frame = self._parse_clean(chunk)
+        frame = self._parse_wanted(chunk) if self.wanted else None
+        if frame is None:
+            frame = self._parse_clean(chunk)
+        if frame is None and len(chunk.data) > 4 * PIECE_BYTES and not self._quoted(chunk.data):
+            # One bad line should not send megabytes down the slow path.
+            return pl.concat(
+                [self.parse(piece, account) for piece in chunk.pieces(PIECE_BYTES)], how="diagonal_relaxed"
+            )
         if frame is None:
             frame = self._parse_by_line(chunk, account)
-        frame = self._read_numbers(frame, account)
+        frame = self.read_numbers(frame, account)
         return frame if chunk.terminated else self._without_cut_row(frame, chunk, account)
 
     def _quoted(self, data: bytes) -> bool:
         return self.quote is not None and b'"' in data
 
-    def _read(self, data: bytes, types: Types) -> pl.DataFrame:
+    def _read(self, data: bytes, types: Types, **choices: Any) -> pl.DataFrame:
         return pl.read_csv(
             data,
             has_header=False,
             schema=types,
             separator=self.separator,
             quote_char=self.quote if self._quoted(data) else None,
-            null_values=self.null,
             encoding="utf8-lossy",
+            **{"null_values": self.null, **choices},
         )
+
+    @property
+    def _types_to_read(self) -> Types:
+        return {name: pl.String if name in self.spelled else dtype for name, dtype in self.types.items()}
+
+    def _parse_wanted(self, chunk: Chunk) -> pl.DataFrame | None:
+        """Like `_parse_clean` for the wanted columns alone. Polars then accepts long rows, so fields are counted."""
+        *_, last = self.types
+        names = [name for name in self.types if name in (self.wanted or ()) and name != last]
+        separators = count_byte(chunk.data, self.separator)
+        if self._quoted(chunk.data) or separators != chunk.lines * (len(self.types) - 1):
+            return None
+        try:
+            nulls = self.null and dict.fromkeys(names, self.null)
+            places = [place for place, name in enumerate(self.types) if name in (*names, last)]
+            frame = self._read(chunk.data, self._types_to_read, columns=places, null_values=nulls)
+        except pl.exceptions.PolarsError:
+            return None
+        # With the total right, a long row needs a short one, whose last cell would be null.
+        if frame.height != chunk.lines or frame[last].has_nulls():
+            return None
+        if self.null and frame.schema[last] == pl.String:
+            frame = frame.with_columns(frame[last].replace(self.null, None))
+        return frame.with_row_index(LINE, chunk.first_line)
 
     def _parse_clean(self, chunk: Chunk) -> pl.DataFrame | None:
         """The chunk in one strict pass, or None if any line is not one whole row."""
-        types = {name: pl.String if name in self.spelled else dtype for name, dtype in self.types.items()}
         try:
-            frame = self._read(chunk.data, types)
+            frame = self._read(chunk.data, self._types_to_read)
         except pl.exceptions.PolarsError:
             return None
         if frame.height != chunk.lines:
@@ -84,7 +119,10 @@ class Delimited:
         return frame.with_row_index(LINE, chunk.first_line)
 
     def _parse_by_line(self, chunk: Chunk, account: Account) -> pl.DataFrame:
-        lines = numbered_lines(chunk).filter(pl.col("text").str.strip_chars(self.separator + ' \t\r"') != "")
+        lines = numbered_lines(chunk)
+        if self.mend:
+            lines = lines.with_columns(self.mend(pl.col("text")).alias("text"))
+        lines = lines.filter(pl.col("text").str.strip_chars(self.separator + ' \t\r"') != "")
         bare = pl.col("text")
         if self._quoted(chunk.data):
             lines = _join_broken_cells(lines, self)
@@ -110,9 +148,9 @@ class Delimited:
         emptied = doubled.str.replace_all(f'(^|{edge})"(?:[^"]|"")*"({edge}|$)', "${1}${2}")
         return emptied.str.replace_all(separator * 2, separator, literal=True)
 
-    def _read_numbers(self, frame: pl.DataFrame, account: Account) -> pl.DataFrame:
+    def read_numbers(self, frame: pl.DataFrame, account: Account) -> pl.DataFrame:
         schema = frame.schema
-        unread = [name for name, dtype in self.types.items() if dtype != pl.String and schema[name] == pl.String]
+        unread = [name for name, dtype in self.types.items() if dtype != pl.String and schema.get(name) == pl.String]
         numbers, reasons = [], []
         for name in unread:
             values, malformed = parse_numbers(frame[name], self.decimal, whole=self.types[name] == pl.Int64)
@@ -131,7 +169,7 @@ class Delimited:
 
     def _without_headers(self, rows: pl.DataFrame, account: Account) -> pl.DataFrame:
         """Files joined end to end repeat their header. That loses nothing, unless the columns have moved."""
-        names = [name for name in self.types if not re.fullmatch(r"unnamed_\d+|.*\.\d+", name)]
+        names = [name for name in self.types if name in rows.columns and not re.fullmatch(r"unnamed_\d+|.*\.\d+", name)]
         cells = [pl.col(name).cast(pl.String).str.to_lowercase().str.replace_all(r"[\W_]", "") for name in names]
         same = pl.all_horizontal(cell == key(name) for cell, name in zip(cells, names, strict=True)).fill_null(False)
         rows = rows.filter(~same)

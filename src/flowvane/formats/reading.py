@@ -1,83 +1,141 @@
 """The way in: paths or frames to batches of flows."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import polars as pl
 
-from flowvane.errors import InputError, listed
-from flowvane.formats import csv_table, parquet_table
-from flowvane.formats.account import ROW, Account
-from flowvane.formats.columns import find
+from flowvane.errors import InputError, listed, notices
+from flowvane.formats.account import FILE, LINE, PAIRED, ROW, Account
+from flowvane.formats.columns import find, with_role
+from flowvane.formats.folders import Inputs
 from flowvane.formats.frames import is_frame, to_polars
 from flowvane.formats.options import ReadOptions
-from flowvane.formats.source import Source, open_source
+from flowvane.formats.registry import recognise
+from flowvane.formats.source import open_source
 from flowvane.formats.table import table_flows
+from flowvane.formats.times import parse_times
+
+if TYPE_CHECKING:
+    from flowvane.formats.pairing import Pairer
 
 # A path, several paths, or a Polars or pandas frame.
 Flows: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | pl.DataFrame | Any
+Batches: TypeAlias = Iterator[tuple[Account, pl.DataFrame]]
 
-
-class Format(Protocol):
-    """What each format's module offers."""
-
-    def recognises(self, source: Source) -> bool: ...
-
-    def read(self, source: Source, account: Account, options: ReadOptions) -> Iterator[pl.DataFrame]: ...
-
-
-FORMATS: tuple[Format, ...] = (parquet_table, csv_table)
+_ONE_SIDED_SHARE, _RECORDS_TO_TELL = 0.02, 5
 
 
 class Reader:
-    """One pass over some input. `accounts` fills as the batches go by; the last one belongs to the current batch."""
+    """One pass over some input. `accounts` fills as the batches go by. `check` may refuse a batch."""
 
-    def __init__(self, flows: Flows, options: ReadOptions | None = None) -> None:
+    def __init__(
+        self,
+        flows: Flows,
+        options: ReadOptions | None = None,
+        check: Callable[[Account, pl.DataFrame], None] | None = None,
+    ) -> None:
         self.flows = flows
         self.options = options or ReadOptions()
+        self.check = check
         self.accounts: list[Account] = []
+        self.passed_over: dict[str, str] = {}
 
     def batches(self) -> Iterator[pl.DataFrame]:
-        """Flows in input order. Those from files have a ROW column."""
-        if is_frame(self.flows):
-            frame = to_polars(self.flows)
-            self.accounts.append(account := Account("the table", rows=frame.height))
-            yield from table_flows([frame], "table", account, self.options)
-            return
-        paths = _paths(self.flows)
-        for path in paths:
-            with open_source(path) as source:
-                yield from self._file_batches(source)
+        """Flows in input order, with a ROW column."""
+        return (flows for _, flows in self.batches_by_file())
+
+    def batches_by_file(self) -> Batches:
+        seen = 0
+        for account, flows in self._paired(self._records()):
+            seen += flows.height
+            flows = self._in_window(flows, account)
+            if flows.height:
+                account.rows += flows.height
+                account.columns.update(flows.columns)
+                if self.check:
+                    self.check(account, flows)
+                yield account, flows
+        names = listed(account.name for account in self.accounts)
         if not any(account.rows for account in self.accounts):
-            raise InputError(f"{listed(paths)}: no flows; there is a header but no row below it")
+            raise InputError(f"{names}: no flows {'between --since and --until' if seen else 'in it'}")
+        if any(account.sampled for account in self.accounts):
+            notices.warning(f"{names}: the export is sampled, so short flows are missing and counts are estimates")
+        if self.one_sided:
+            notices.warning(f"{names}: the export is one-sided: almost no record has a reply, so flows look unanswered")
+
+    @property
+    def one_sided(self) -> bool:
+        one_way = [account for account in self.accounts if account.one_way]
+        records = sum(account.records for account in one_way)
+        return records >= _RECORDS_TO_TELL and sum(account.paired for account in one_way) < _ONE_SIDED_SHARE * records
 
     def collect(self) -> pl.DataFrame:
         frames: list[pl.DataFrame] = []
         for frame in self.batches():
             frames.append(_spelled_like(frames[0], frame) if frames else frame)
         whole = frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal_relaxed")
-        return whole.drop(ROW, strict=False)
+        return whole.drop(ROW)
 
-    def _file_batches(self, source: Source) -> Iterator[pl.DataFrame]:
-        if not source.head.strip():
-            raise InputError(f"{source.name}: the file is empty")
-        format_ = _format_of(source)
-        if format_ is None:
-            raise InputError(
-                f"{source.name}: not a format that flowvane reads; give it a Parquet file or a CSV file in UTF-8"
+    def _records(self) -> Batches:
+        if is_frame(self.flows):
+            self.accounts.append(account := Account("the table"))
+            yield from _numbered(
+                table_flows([to_polars(self.flows).with_row_index(LINE, 1)], "table", account, self.options), account
             )
-        self.accounts.append(account := Account(source.name))
-        for frame in format_.read(source, account, self.options):
-            frame = account.number(frame)
-            if frame.height:
-                yield frame
-        account.close()
+            return
+        inputs = Inputs.of(_paths(self.flows))
+        self.passed_over = inputs.passed_over
+        for path in inputs.files:
+            with open_source(path) as source:
+                format_, name = recognise(source)
+                self.accounts.append(account := Account(source.name, name))
+                yield from _numbered(format_.read(source, account, self.options), account)
+
+    def _paired(self, batches: Batches) -> Batches:
+        pairer: Pairer | None = None
+        for account, records in batches:
+            if account.one_way:
+                from flowvane.formats import pairing  # brings in Numba, which other formats do not wait for
+
+                pairer = pairer or pairing.Pairer()
+                yield from self._by_file(pairer.add(records.with_columns(pl.lit(len(self.accounts) - 1).alias(FILE))))
+            else:
+                yield from self._by_file(pairer.flush() if pairer else iter(()))
+                yield account, records
+        yield from self._by_file(pairer.flush() if pairer else iter(()))
+
+    def _by_file(self, batches: Iterator[pl.DataFrame]) -> Batches:
+        for flows in batches:
+            start = 0
+            for rows, place in flows[FILE].rle().struct.unnest().rows():
+                part, start = flows.slice(start, rows), start + rows
+                self.accounts[place].paired += int(part[PAIRED].sum())
+                yield self.accounts[place], part.drop(FILE, PAIRED)
+
+    def _in_window(self, flows: pl.DataFrame, account: Account) -> pl.DataFrame:
+        since, until = self.options.window
+        if since is None and until is None:
+            return flows
+        if (name := with_role(flows.columns, "time")) is None:
+            raise InputError(f"{account.name}: --since and --until need times, and these flows have none")
+        times = parse_times(flows[name], self.options.timezone)
+        if times.has_nulls():
+            raise InputError(
+                f"{account.name}: --since and --until need times, and {name} holds "
+                f"{flows[name].filter(times.is_null())[0]!r}"
+            )
+        return flows.filter(times >= since if since else True, times < until if until else True)
 
 
-def _format_of(source: Source) -> Format | None:
-    return next((format_ for format_ in FORMATS if format_.recognises(source)), None)
+def _numbered(batches: Iterator[pl.DataFrame], account: Account) -> Batches:
+    for records in batches:
+        if (records := account.number(records)).height:
+            yield account, records
+    account.close()
 
 
 def _paths(flows: Any) -> list[Path]:
@@ -94,21 +152,13 @@ def _spelled_like(first: pl.DataFrame, frame: pl.DataFrame) -> pl.DataFrame:
     return frame.rename({other: name for name in lacking if (other := find(others, name))})
 
 
-def table_layout(path: Path) -> str | None:
-    """Which data set a CSV or Parquet file belongs to, by its first rows. None for any other file."""
-    try:
-        with open_source(path) as source:
-            format_ = _format_of(source)
-            if format_ is None or format_ not in (csv_table, parquet_table):
-                return None
-            account = Account(source.name)
-            for _ in format_.read(source, account, ReadOptions()):
-                break
-            return account.format
-    except InputError:
-        return None
-
-
-def read(flows: Flows, *, label: str | None = None) -> pl.DataFrame:
-    """Read flows from one file or several, recognised by content. Their class, if any, is in `label`."""
-    return Reader(flows, ReadOptions(label)).collect()
+def read(
+    flows: Flows,
+    *,
+    label: str | None = None,
+    timezone: str = "UTC",
+    since: str | datetime | None = None,
+    until: str | datetime | None = None,
+) -> pl.DataFrame:
+    """Read flows from files, folders or '-', recognised by content. Their class, if any, is in `label`."""
+    return Reader(flows, ReadOptions(label, timezone=timezone, since=since, until=until)).collect()

@@ -2,20 +2,28 @@
 
 import codecs
 import gzip
+import sys
 import tempfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from io import BufferedIOBase
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from flowvane.errors import InputError
 from flowvane.formats import limits
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+STANDARD_INPUT = Path("-")
 HEAD_BYTES = 256 << 10
 CHUNK_BYTES = 8 << 20
 
@@ -40,6 +48,13 @@ class Chunk:
     def terminated(self) -> bool:
         return self.data.endswith(b"\n")
 
+    def pieces(self, size: int) -> Iterator["Chunk"]:
+        start, line = 0, self.first_line
+        while start < len(self.data):
+            end = self.data.find(b"\n", start + size) + 1 or len(self.data)
+            yield (piece := Chunk(line, self.data[start:end]))
+            start, line = end, line + piece.lines
+
     def without_first(self, lines: int) -> "Chunk":
         parts = self.data.split(b"\n", lines)
         return Chunk(self.first_line + lines, parts[lines] if len(parts) > lines else b"")
@@ -61,7 +76,7 @@ class Source:
             return data + self._stream.readline(limits.LINE_BYTES + 1) if len(data) == size else data
         except EOFError:
             raise InputError(f"{self.name}: the compressed file is truncated; copy it again") from None
-        except (OSError, zlib.error) as error:
+        except (OSError, zlib.error, zstd.ZstdError) as error:
             raise InputError(f"{self.name}: the file is damaged ({error}); copy it again") from None
 
     @property
@@ -80,6 +95,10 @@ class Source:
             yield chunk
             chunk = Chunk(chunk.first_line + chunk.lines, self._read(CHUNK_BYTES))
 
+    def blocks(self) -> Iterator[bytes]:
+        yield self.head
+        yield from iter(lambda: self._read(CHUNK_BYTES), b"")
+
     @contextmanager
     def on_disk(self) -> Iterator[Path]:
         """The bytes as a plain file, for readers that must seek."""
@@ -89,8 +108,7 @@ class Source:
         with tempfile.TemporaryDirectory(prefix="flowvane-") as folder:
             copy = Path(folder, "input")
             with copy.open("wb") as file:
-                file.write(self.head)
-                file.writelines(iter(lambda: self._read(CHUNK_BYTES), b""))
+                file.writelines(self.blocks())
             yield copy
 
     def _check_line_lengths(self, chunk: Chunk) -> None:
@@ -105,12 +123,17 @@ class Source:
 
 @contextmanager
 def open_source(path: Path) -> Iterator[Source]:
+    piped = path == STANDARD_INPUT
+    name = "standard input" if piped else str(path)
     try:
-        file = path.open("rb")
+        opened: Any = nullcontext(sys.stdin.buffer) if piped else path.open("rb")
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    with file:
-        if file.peek(2).startswith(b"\x1f\x8b"):
-            yield Source(str(path), gzip.GzipFile(fileobj=file), None)
+        raise InputError(f"{name}: {error.strerror}") from None
+    with opened as file:
+        magic = file.peek(4)[:4]
+        if magic.startswith(b"\x1f\x8b"):
+            yield Source(name, gzip.GzipFile(fileobj=file), None)
+        elif magic == b"\x28\xb5\x2f\xfd" or magic[1:] == b"\x2a\x4d\x18":  # a frame, or a skippable one
+            yield Source(name, zstd.ZstdFile(file), None)
         else:
-            yield Source(str(path), file, path if file.seekable() else None)
+            yield Source(name, file, path if file.seekable() and not piped else None)

@@ -18,38 +18,52 @@ def check_width(name: str, columns: int) -> None:
         raise InputError(f"{name}: {columns:,} columns are more than the limit of {limits.COLUMNS:,}")
 
 
+def format_name(columns: Sequence[str], container: str) -> str:
+    layout = layout_of(columns)
+    return container if layout is PLAIN else layout.name
+
+
 def table_flows(
-    batches: Iterable[pl.DataFrame], container: str, account: Account, options: ReadOptions
+    batches: Iterable[pl.DataFrame],
+    container: str,
+    account: Account,
+    options: ReadOptions,
+    layout: Layout | None = None,
 ) -> Iterator[pl.DataFrame]:
-    layout: Layout | None = None
-    for frame in batches:
-        if layout is None:
-            layout = layout_of(frame.columns)
-            account.format = container if layout is PLAIN else layout.name
+    """Without a `layout`, the columns tell it."""
+    for number, frame in enumerate(batches):
+        layout = layout or layout_of(frame.columns)
+        if not number:
+            account.format = account.format or format_name(frame.columns, container)
+            account.sensor = layout.sensor or account.sensor
             own = _own_label(frame.columns, layout)
-            _choose_label(frame, layout, own, account, options)
-        if own and layout.classes and account.label_column in (own, *layout.derived):
+            label = _choose_label(frame, layout, own, account, options)
+            account.label_column = label or account.label_column
+        if own and layout.classes:
             frame = layout.classes(frame, own)
-        yield _with_label(frame, account.label_column)
+        frame = _with_label(frame, label)
+        if layout.flows:
+            frame = layout.flows(frame, account, options)
+        yield frame
 
 
 def _own_label(columns: Sequence[str], layout: Layout) -> str | None:
     return next(filter(None, (find(columns, name) for name in layout.labels)), None)
 
 
-def _choose_label(frame: pl.DataFrame, layout: Layout, own: str | None, account: Account, options: ReadOptions) -> None:
+def _choose_label(
+    frame: pl.DataFrame, layout: Layout, own: str | None, account: Account, options: ReadOptions
+) -> str | None:
     columns = [name for name in frame.columns if name != LINE]
     if options.label is not None:
-        account.label_column = find([*columns, *layout.derived] if own else columns, options.label)
+        if found := find([*columns, *layout.derived] if own else columns, options.label):
+            return found
         # A frame from `read` has its class in `label` already.
         moved = own is not None and key(options.label) in map(key, layout.labels)
-        if account.label_column:
-            return
         if options.label_required and not moved:
             raise InputError(f"{account.name}: no column {options.label!r} for --label; it has {listed(columns, 50)}")
-    account.label_candidates = [own] if own else label_candidates(frame)
-    if len(account.label_candidates) == 1:
-        account.label_column = account.label_candidates[0]
+    account.label_candidates = [own] if own else [] if layout.sensor else label_candidates(frame)
+    return account.label_candidates[0] if len(account.label_candidates) == 1 else None
 
 
 def _with_label(frame: pl.DataFrame, column: str | None) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """Times as logs and people spell them, as UTC."""
 
 import re
+from functools import lru_cache
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import polars as pl
@@ -22,7 +23,8 @@ _TRIED_CELLS = 20
 
 def check_zone(zone: str) -> None:
     try:
-        ZoneInfo(zone)
+        if zone != "UTC":
+            ZoneInfo(zone)
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise FlowvaneError(f"--timezone is {zone!r}; give a name such as UTC or Europe/Prague") from None
 
@@ -78,13 +80,15 @@ def _like_the_first(text: pl.Series, zone: str) -> pl.Series:
     spellings = [
         date + clock + suffix for date in dates for clock in _CLOCKS for suffix in _ZONES if clock or not suffix
     ]
-    for spelling in _fitting(first, spellings):
+    for spelling in _fitting(re.sub(r"\d", "1", first), tuple(spellings)):
         parsed = text.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
         return _in_utc(parsed, "UTC" if spelling.endswith("UTC") else zone)
     return pl.Series(text.name, [None], UTC_TIME).new_from_index(0, len(text))
 
 
-def _fitting(cell: str, spellings: list[str]) -> list[str]:
+@lru_cache(maxsize=256)
+def _fitting(cell: str, spellings: tuple[str, ...]) -> list[str]:
+    """The spellings that fit a cell whose digits have all been made 1."""
     # Trying a spelling costs a tenth of a millisecond, so first rule out those with the wrong punctuation.
     marks = set(re.sub(r"[-+]\d\d(:?\d\d)?$|\.\d+(?![.\d])", "", cell)) & set("-/,")
     possible = [s for s in spellings if marks <= set(s) and all(mark in cell for mark in set(s) & set("-/,:T "))]

@@ -3,7 +3,7 @@
 import os
 import secrets
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -48,8 +48,11 @@ def atomic(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def write_table(batches: Iterable[pl.DataFrame], path: Path) -> int:
-    """Write batches as Parquet or CSV, by the suffix of `path`, and count the rows."""
+def write_table(batches: Iterable[pl.DataFrame], path: Path, metadata: Callable[[], dict[str, str]] = dict) -> int:
+    """Write batches as Parquet or CSV, by the suffix of `path`, and count the rows.
+
+    `metadata` is asked for after the last batch, and kept in a Parquet file.
+    """
     kind = path.suffix.lower()
     if kind not in (".parquet", ".csv"):
         raise FlowvaneError(f"{path}: the output's name must end in .parquet or .csv")
@@ -64,7 +67,7 @@ def write_table(batches: Iterable[pl.DataFrame], path: Path) -> int:
             rows += batch.height
         table = pl.concat(parts, how="diagonal_relaxed")
         if kind == ".parquet":
-            table.sink_parquet(scratch)
+            table.sink_parquet(scratch, metadata=metadata() or None)
         else:
             _inert(table).sink_csv(scratch, datetime_format="%Y-%m-%dT%H:%M:%S%.6fZ")
     return rows

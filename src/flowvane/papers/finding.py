@@ -11,11 +11,14 @@ from flowvane.errors import InputError
 from flowvane.evaluation.provenance import sha256_of
 from flowvane.formats.account import ROW
 from flowvane.formats.columns import key
+from flowvane.formats.folders import files_under
 from flowvane.formats.labels import LABEL
 from flowvane.formats.layouts.kdd import ATTACK_NAME, KDD99
 from flowvane.formats.layouts.research import CIDDS
 from flowvane.formats.layouts.unsw import TEST_ROWS, UNSW
-from flowvane.formats.reading import Reader, read, table_layout
+from flowvane.formats.reading import Reader, read
+from flowvane.formats.registry import recognise
+from flowvane.formats.source import open_source
 
 _KDD_TEST_ONLY = ["mailbomb", "snmpgetattack", "apache2", "mscan"]
 
@@ -29,12 +32,20 @@ class Found:
         return " + ".join(path.name for path in self.paths)
 
 
+def _format_of(path: Path) -> str | None:
+    try:
+        with open_source(path) as source:
+            return recognise(source)[1]
+    except InputError:
+        return None
+
+
 class DataFolder:
     def __init__(self, folder: Path) -> None:
         if not folder.is_dir():
             raise InputError(f"{folder}: --data must name a folder that holds the data sets")
         self.folder = folder
-        self.layouts = {path: table_layout(path) for path in sorted(folder.rglob("*")) if path.is_file()}
+        self.layouts = {path: _format_of(path) for path in files_under(folder) if path.is_file()}
 
     def _files(self, layout: str) -> Iterator[Path]:
         """Each once, however many copies there are."""

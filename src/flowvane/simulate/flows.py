@@ -59,7 +59,9 @@ def make_flows(
             "dst_port": np.full(count, kind.port) if ports is None else ports,
             "protocol": pl.repeat(kind.protocol, count, eager=True),
             "service": pl.Series([None, kind.service], dtype=pl.String).gather(works.astype(np.uint8)),
-            "state": pl.Series(["closed", "unanswered", "refused"]).gather(silent + 2 * refused),
+            "state": pl.Series(["closed" if kind.protocol == "tcp" else "established", "unanswered", "refused"]).gather(
+                silent + 2 * refused
+            ),
             "src_packets": out.astype(np.int64),
             "src_bytes": (sent + header * out).astype(np.int64),
             "dst_packets": back.astype(np.int64),

@@ -1,11 +1,15 @@
 """A layout is what a table's columns mean, whatever holds them: CSV, Parquet or a frame in memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
-from flowvane.formats.columns import key
+from flowvane.formats.account import LINE, Account
+from flowvane.formats.columns import find, key
+from flowvane.formats.delimited import Delimited
+from flowvane.formats.labels import LABEL
+from flowvane.formats.options import ReadOptions
 
 
 @dataclass(frozen=True)
@@ -23,9 +27,32 @@ class Layout:
     """Rewrites the given label column, in place, to the layout's default classes."""
     derived: tuple[str, ...] = ()
     """Further label columns that `classes` adds."""
+    reads: tuple[str, ...] = ()
+    """The only columns that `flows` looks at, beside the label."""
+    flows: Callable[[pl.DataFrame, Account, ReadOptions], pl.DataFrame] | None = None
+    """For a sensor: turns its records into the sensor columns."""
+    sensor: str | None = None
+    mend: Callable[[pl.Expr], pl.Expr] | None = None
+    """See `Delimited.mend`."""
 
-    def matches(self, columns: Sequence[str]) -> bool:
-        return set(map(key, self.signature)) <= set(map(key, columns))
+    def matches(self, keys: set[str]) -> bool:
+        return set(map(key, self.signature)) <= keys
 
 
 PLAIN = Layout("table", ())
+
+
+def picked(records: pl.DataFrame, names: Mapping[str, str]) -> pl.DataFrame:
+    """The columns that `records` has of `names`, renamed to its values. Of two with one new name, the first wins."""
+    present = [name for name in records.columns if name != LINE]
+    columns = {name: records[name] for name in (LINE, LABEL) if name in records.columns}
+    for theirs, ours in names.items():
+        if found := find(present, theirs):
+            columns.setdefault(ours, records[found].alias(ours))
+    return pl.DataFrame(list(columns.values()))
+
+
+def numeric(records: pl.DataFrame, account: Account, *names: str) -> pl.DataFrame:
+    """With those of these columns that are still text, as when their first cells were empty, made numbers."""
+    text = {name: pl.Int64 for name in names if name in records.columns and not records.schema[name].is_numeric()}
+    return Delimited({**text}).read_numbers(records.cast(dict.fromkeys(text, pl.String)), account) if text else records

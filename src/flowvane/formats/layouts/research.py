@@ -22,3 +22,5 @@ NF_SETS = Layout(
     signature=("L7_PROTO", "IN_BYTES", "OUT_PKTS", "FLOW_DURATION_MILLISECONDS"),
     labels=("Attack", "Label"),
 )
+# Sharafaldin, Lashkari, Ghorbani: CIC-IDS2017, CSE-CIC-IDS2018, and whatever else CICFlowMeter wrote.
+CICFLOWMETER = Layout("cicflowmeter", signature=("Flow Duration", "Flow IAT Mean", "Fwd IAT Mean"), labels=("Label",))

@@ -1,0 +1,31 @@
+"""flowvane convert"""
+
+from flowvane.cli.options import Files, Label, Since, Table, Timezone, Until
+from flowvane.cli.terminal import say
+from flowvane.wording import counted
+
+
+def convert(
+    files: Files,
+    output: Table,
+    label: Label = None,
+    timezone: Timezone = "UTC",
+    since: Since = None,
+    until: Until = None,
+) -> None:
+    """Write flows as one Parquet or CSV table."""
+    from flowvane.formats.account import ROW
+    from flowvane.formats.options import ReadOptions
+    from flowvane.formats.parquet_table import SENSOR_KEY
+    from flowvane.formats.reading import Reader
+    from flowvane.formats.writing import check_output, write_table
+
+    check_output(output, files)
+    reader = Reader(files, ReadOptions(label, timezone=timezone, since=since, until=until))
+
+    def sensor() -> dict[str, str]:
+        name, *others = {account.sensor for account in reader.accounts}
+        return {SENSOR_KEY: name} if name and not others else {}
+
+    rows = write_table((flows.drop(ROW) for flows in reader.batches()), output, sensor)
+    say(f"Wrote {counted(rows, 'flow')} to {output}.")

@@ -1,0 +1,60 @@
+"""The list of formats, and recognising one by its first bytes."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+import polars as pl
+
+from flowvane.errors import NotFlowsError
+from flowvane.formats import (
+    arff,
+    csv_table,
+    nfcapd,
+    nfdump_json,
+    parquet_table,
+    pcap,
+    suricata,
+    vpc_text,
+    zeek_json,
+    zeek_tsv,
+)
+from flowvane.formats.account import Account
+from flowvane.formats.options import ReadOptions
+from flowvane.formats.source import Source
+
+
+class Format(Protocol):
+    """What each format's module offers."""
+
+    def identify(self, source: Source) -> str | None:
+        """The format's name if the source's head is in it. Raises NotFlowsError for a sensor's other logs."""
+
+    def read(self, source: Source, account: Account, options: ReadOptions) -> Iterator[pl.DataFrame]:
+        """Batches with a LINE column."""
+
+
+# CSV comes last, as it would accept most of the others.
+FORMATS: tuple[Format, ...] = (
+    parquet_table,
+    pcap,
+    nfcapd,
+    zeek_tsv,
+    nfdump_json,
+    suricata,
+    zeek_json,
+    vpc_text,
+    arff,
+    csv_table,
+)
+
+
+def recognise(source: Source) -> tuple[Format, str]:
+    if not source.head.strip():
+        raise NotFlowsError(f"{source.name}: the file is empty")
+    for format_ in FORMATS:
+        if name := format_.identify(source):
+            return format_, name
+    raise NotFlowsError(
+        f"{source.name}: not a format that flowvane reads (Zeek, Suricata, NetFlow, Argus, VPC flow logs, captures, "
+        "Parquet, ARFF, or CSV in UTF-8)"
+    )
