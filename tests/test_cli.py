@@ -31,7 +31,7 @@ def test_the_job_on_a_plain_table(cli, table, monday, tmp_path):
 
 def test_inspect(cli, table, monday):
     result = json.loads(cli("inspect", table, "--json", "--label", "kind").out)
-    assert (result["format"], result["rows"], result["skipped"]) == ("csv", monday.height, 0)
+    assert (result["format"], result["rows"], result["skipped"]) == ("flowvane", monday.height, 0)
     assert result["labels"]["scan"] == 2_000
     assert result["first_time"].startswith("2026-01-05T00:0")
 

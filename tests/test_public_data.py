@@ -2,9 +2,11 @@
 
 import json
 
+import polars as pl
 import pytest
 
 import flowvane
+from flowvane.formats.reading import Reader
 
 KDD_CLASSES = ["normal", "dos", "probe", "r2l", "u2r"]
 
@@ -39,3 +41,28 @@ def test_a_frame_from_pandas_is_understood_like_its_file(data):
     path = data / "unsw-nb15/UNSW_NB15_training-set.sample17535.csv.gz"
     frames = (flowvane.read(path), pandas.read_csv(path))
     assert all(flowvane.train(frame).score(path).equals(flowvane.train(path).score(path)) for frame in frames)
+
+
+def test_every_sample_gives_its_published_count(data):
+    counted = 0
+    for file, records, *_ in (line.split("\t") for line in (data / "files.tsv").read_text().splitlines()[1:]):
+        if records and not file.endswith(".pcap.conn.log"):
+            reader = Reader(data / file.removesuffix(".expected.csv"))
+            reader.collect()
+            assert (reader.accounts[0].all_records, reader.accounts[0].skipped) == (int(records), 0), file
+            counted += 1
+    assert counted > 40
+
+
+def test_ctu_13_labels(data):
+    labels = flowvane.read(data / "ctu-13")["label"].drop_nulls().value_counts()
+    assert dict(labels.rows()) == {"Botnet": 4_630, "Normal": 7_494}
+
+
+def test_the_scanned_server_is_no_scanner(data):
+    forms = ("nfcapd", "nfdump-1.7.1.json.gz", "nfdump-1.7.1.csv.gz")
+    binary, as_json, as_csv = (flowvane.read(data / f"nfdump/slips-test1.{form}") for form in forms)
+    assert binary.equals(as_json)
+    for flows in (binary, as_csv):
+        assert flows.filter(src_ip="147.32.82.62")["dst_port"].n_unique() < 20
+        assert flows.filter(pl.col("dst_packets") > 0, dst_ip="147.32.82.62").height > 2_000

@@ -3,11 +3,11 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import polars as pl
 from threadpoolctl import ThreadpoolController
@@ -62,3 +62,14 @@ def serial_blas() -> Iterator[None]:
             _blas_users -= 1
             if not _blas_users:
                 _blas_limit.close()
+
+
+def one_ahead(items: Iterable[Item]) -> Iterator[Item]:
+    """The same items, with the next one made on another thread while the caller works on this one."""
+    source, done = iter(items), object()
+    with ThreadPoolExecutor(1, "flowvane-ahead") as pool:
+        item: Any = next(source, done)
+        while item is not done:
+            coming = pool.submit(next, source, done)
+            yield item
+            item = coming.result()

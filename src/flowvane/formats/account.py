@@ -2,12 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from threading import Lock
 
 import numpy as np
 import polars as pl
 
 from flowvane.errors import InputError, notices
 from flowvane.formats import limits
+from flowvane.formats.frames import without
 
 # Readers tag each record with its line; `Account.number` turns that into its row.
 LINE = "__line__"
@@ -41,15 +43,19 @@ class Account:
     columns: set[str] = field(default_factory=set)
     notes: Counter[str] = field(default_factory=Counter)
     """Counts of records that are neither flows nor faults, by what they are."""
-    _unnumbered: list[np.ndarray] = field(default_factory=list, repr=False)
+    # Parsing runs ahead of the rest on another thread, and both leave out lines.
+    _left_out: list[np.ndarray] = field(default_factory=list, repr=False)
+    _left_out_before: int = 0
+    _lock: Lock = field(default_factory=Lock, repr=False)
 
     def skip(self, rows: pl.DataFrame) -> None:
         """Count malformed rows, given by their LINE and REASON."""
         if rows.is_empty():
             return
-        self.skipped += rows.height
-        self.examples = sorted(self.examples + rows.select(LINE, REASON).head(_EXAMPLES).rows())[:_EXAMPLES]
-        self._unnumbered.append(rows[LINE].to_numpy())
+        with self._lock:
+            self.skipped += rows.height
+            self.examples = sorted(self.examples + rows.select(LINE, REASON).head(_EXAMPLES).rows())[:_EXAMPLES]
+            self._left_out.append(rows[LINE].to_numpy())
         if self.skipped > max(_HOPELESS_ROWS, self.records):
             self._refuse()
 
@@ -66,8 +72,9 @@ class Account:
         kinds = frame.select(what).to_series()
         if kinds.null_count() == frame.height:
             return frame
-        self.notes.update(dict(kinds.drop_nulls().value_counts().rows()))
-        self._unnumbered.append(frame[LINE].filter(kinds.is_not_null()).to_numpy())
+        with self._lock:
+            self.notes.update(dict(kinds.drop_nulls().value_counts().rows()))
+            self._left_out.append(frame[LINE].filter(kinds.is_not_null()).to_numpy())
         return frame.filter(kinds.is_null())
 
     @property
@@ -76,13 +83,17 @@ class Account:
 
     def number(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Replace LINE by ROW: the record's place in its file, from 1, with malformed records counted."""
-        rows = np.arange(self.records + 1, self.records + 1 + frame.height) + self.skipped + self.notes.total()
-        if self._unnumbered:
-            lines = np.sort(np.concatenate(self._unnumbered))
-            rows -= len(lines) - np.searchsorted(lines, frame[LINE].to_numpy())
-            self._unnumbered = []
+        first = self.records + self._left_out_before + 1
+        rows = np.arange(first, first + frame.height)
+        with self._lock:
+            if self._left_out and frame.height:
+                lines = np.sort(np.concatenate(self._left_out))
+                before = np.searchsorted(lines, frame[LINE].to_numpy())
+                rows += before
+                self._left_out_before += int(before[-1])
+                self._left_out = [lines[before[-1] :]] if before[-1] < len(lines) else []
         self.records += frame.height
-        return frame.drop(LINE).with_columns(pl.Series(ROW, rows))
+        return without(frame, LINE).hstack([pl.Series(ROW, rows)])
 
     def close(self) -> None:
         too_many = max(limits.MALFORMED_ROWS, limits.MALFORMED_SHARE * (self.records + self.skipped))

@@ -42,7 +42,7 @@ def read(source: Source, account: Account, options: ReadOptions) -> Iterator[pl.
     form = Delimited(types, null="?")
     chunks = source.chunks()
     body = map(_as_csv, chain([next(chunks).without_first(start)], chunks))
-    return table_flows(form.batches(body, account), "arff", account, options)
+    return table_flows(source.ahead(form.batches(body, account)), "arff", account, options)
 
 
 def _as_csv(chunk: Chunk) -> Chunk:

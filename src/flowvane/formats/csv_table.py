@@ -50,7 +50,7 @@ def read(source: Source, account: Account, options: ReadOptions) -> Iterator[pl.
     form = describe_columns(names, sample, shape.separator, source.name, options)
     chunks = source.chunks()
     body = chain([next(chunks).without_first(first_row)], chunks)
-    batches = (_without_remarks(frame, account) for frame in form.batches(body, account))
+    batches = (_without_remarks(frame, account) for frame in source.ahead(form.batches(body, account)))
     return table_flows(batches, "csv", account, options)
 
 
@@ -59,7 +59,7 @@ def _without_remarks(frame: pl.DataFrame, account: Account) -> pl.DataFrame:
     if frame.height > 1 and str(frame[-1, 1]).strip(" :").lower() in ("total", "totals", "sum", "grand total"):
         account.skip(frame.tail(1).with_columns(pl.lit("a row of totals").alias(REASON)))
         frame = frame.head(-1)
-    if frame.height > 1 and not account.rows:
+    if frame.height > 1 and not account.records:
         counted = [cell for cell, dtype in zip(frame.row(0), frame.dtypes, strict=True) if dtype.is_numeric()][1:]
         if len(counted) > 1 and all(cell is None for cell in counted):
             account.skip(frame.head(1).with_columns(pl.lit("no number in any column").alias(REASON)))

@@ -94,6 +94,7 @@ class Delimited:
             return None
         # With the total right, a long row needs a short one, whose last cell would be null.
         if frame.height != chunk.lines or frame[last].has_nulls():
+            self.wanted = None if frame[last].null_count() > 1 else self.wanted  # its cells are often empty
             return None
         if self.null and frame.schema[last] == pl.String:
             frame = frame.with_columns(frame[last].replace(self.null, None))

@@ -24,6 +24,17 @@ def to_polars(flows: Any) -> pl.DataFrame:
     return pl.DataFrame([_from_pandas(name, column) for name, (_, column) in zip(names, flows.items(), strict=True)])
 
 
+def without(frame: pl.DataFrame, *names: str) -> pl.DataFrame:
+    """`drop`, without the query planner, which takes long over a frame of many chunks."""
+    return pl.DataFrame([column for column in frame if column.name not in names])
+
+
+def stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    """One below the other, with the columns and types of them all."""
+    alike = all(frame.schema == frames[0].schema for frame in frames[1:])
+    return pl.concat(frames, how="vertical" if alike else "diagonal_relaxed", rechunk=False)
+
+
 def _from_pandas(name: str, column: Any) -> pl.Series:
     # pl.from_pandas needs pyarrow, and refuses the mixed columns that pandas.read_csv makes of '52.5 M'.
     if column.dtype.kind == "M":

@@ -24,18 +24,17 @@ def head_records(source: Source) -> Iterator[dict[str, Any]]:
     """The objects in the first lines, if the file is JSON lines."""
     # The very first line may be the tail of one that rotation cut in two.
     if source.is_text and any(line.lstrip().startswith(b"{") for line in source.head.lstrip().split(b"\n", 2)[:2]):
-        check_depth(Chunk(1, source.head), source.name)
+        _check_depth(Chunk(1, source.head), source.name)
         for line in source.head_lines:
             try:
                 record = json.loads(line)
-            except ValueError:
+            except (ValueError, RecursionError):
                 continue
             if isinstance(record, dict):
                 yield record
 
 
-def check_depth(chunk: Chunk, file: str) -> None:
-    """Parsers recurse, and Polars' dies where Python's would raise."""
+def _check_depth(chunk: Chunk, file: str) -> None:
     data = np.frombuffer(chunk.data, np.uint8)
     openers = np.flatnonzero(data | 0x20 == ord("{"))  # '[' too
     ends = np.append(np.flatnonzero(data == ord("\n")), len(data))
@@ -49,11 +48,6 @@ def check_depth(chunk: Chunk, file: str) -> None:
 
 def parse_json(chunk: Chunk, schema: Schema, account: Account) -> pl.DataFrame:
     """A key that a line leaves out is null, however late it first appears."""
-    check_depth(chunk, account.name)
-    return _parse(chunk, schema, account)
-
-
-def _parse(chunk: Chunk, schema: Schema, account: Account) -> pl.DataFrame:
     try:
         frame = _read(chunk.data, schema)
         if frame.height == chunk.lines:
@@ -62,8 +56,9 @@ def _parse(chunk: Chunk, schema: Schema, account: Account) -> pl.DataFrame:
         pass
     if len(chunk.data) > 4 * PIECE_BYTES:
         return pl.concat(
-            [_parse(piece, schema, account) for piece in chunk.pieces(PIECE_BYTES)], how="vertical_relaxed"
+            [parse_json(piece, schema, account) for piece in chunk.pieces(PIECE_BYTES)], how="vertical_relaxed"
         )
+    _check_depth(chunk, account.name)
     lines = (
         numbered_lines(chunk).with_columns(pl.col("text").str.strip_chars(" \t\r\0\ufeff")).filter(pl.col("text") != "")
     )

@@ -45,8 +45,12 @@ def tidy_labels(column: pl.Series) -> pl.Series:
         raise InputError(f"the label column {column.name} holds {column.dtype}, not names or numbers")
     text = as_text(column).alias(LABEL)
     # 'none' and '-' are what some tables call 'no attack', so only blanks mean unlabelled.
-    untidy = {value: value.strip() or None for value in text.unique() if value is not None and value != value.strip()}
-    return text.replace({**untidy, "": None})
+    untidy = {
+        value: value.strip() or None
+        for value in text.unique()
+        if value is not None and (value != value.strip() or not value)
+    }
+    return text.replace(untidy) if untidy else text
 
 
 def class_counts(labels: pl.Series) -> dict[str, int]:

@@ -2,7 +2,7 @@
 
 LINE_BYTES = 4 << 20
 COLUMNS = 2_000
-JSON_DEPTH = 200
+JSON_DEPTH = 1_000
 CLASSES = 200
 
 # A file is refused when more than this share of its rows, and more than this many, are malformed.

@@ -28,7 +28,7 @@ def read(source: Source, account: Account, options: ReadOptions) -> Iterator[pl.
     times = ["t_first", "t_last"] if b'"t_first"' in source.head else ["first", "last"]
     schema = {name: pl.Int64 if nfdump.FIELDS[name] in nfdump.NUMBERS else pl.String for name in (*times, *_KEYS)}
     records = (parse_json(chunk, schema, account) for chunk in _one_object_a_line(source))
-    return table_flows(records, "nfdump-json", account, options, nfdump.NFDUMP[0])
+    return table_flows(source.ahead(records), "nfdump-json", account, options, nfdump.NFDUMP[0])
 
 
 def _one_object_a_line(source: Source) -> Iterator[Chunk]:

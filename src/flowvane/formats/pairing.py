@@ -8,6 +8,7 @@ import polars as pl
 from flowvane.compiled import kernel
 from flowvane.formats import sensor
 from flowvane.formats.account import FILE, PAIRED, ROW
+from flowvane.formats.frames import stacked, without
 from flowvane.formats.labels import LABEL
 from flowvane.formats.sensor import ACK, RST, SYN
 from flowvane.formats.times import UTC_TIME
@@ -32,14 +33,14 @@ class Pairer:
         self._held.append(records)
         # Cutting at fixed counts keeps the result the same for any size of batch.
         while sum(held.height for held in self._held) >= 3 * WINDOW:
-            held = pl.concat(self._held, how="diagonal_relaxed")
+            held = stacked(self._held)
             flows, waiting = _pair(held[: 3 * WINDOW], 2 * WINDOW)
             self._held = [waiting, held[3 * WINDOW :]]
             yield flows
 
     def flush(self) -> Iterator[pl.DataFrame]:
         if self._held:
-            held, self._held = pl.concat(self._held, how="diagonal_relaxed"), []
+            held, self._held = stacked(self._held), []
             yield _pair(held, held.height)[0]
 
 
@@ -68,8 +69,8 @@ def _pair(records: pl.DataFrame, settled: int) -> tuple[pl.DataFrame, pl.DataFra
     )
     table, flow_of = _gather(*(column.to_numpy() for column in inputs))
     done = int(np.searchsorted(table[:, _FIRST], settled))
-    slots = pl.from_numpy(table[:done], schema=[str(slot) for slot in range(_SLOTS)], orient="row")
-    first = records.drop("time", "duration", "flags", "vantage", *sensor.COUNTERS, strict=False)[slots[str(_FIRST)]]
+    slots = pl.DataFrame({str(slot): table[:done, slot] for slot in range(_SLOTS)})
+    first = without(records, "time", "duration", "flags", "vantage", *sensor.COUNTERS)[slots[str(_FIRST)]]
     return _as_flows(first.hstack(slots), has), records.filter(flow_of >= done)
 
 
@@ -179,7 +180,7 @@ def _gather(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each record joins the nearest flow in time between the same ends, unless it is a second SYN from its side."""
     count = len(start)
-    table, flow_of = np.empty((count, _SLOTS), np.int64), np.empty(count, np.int64)
+    table, flow_of = np.empty((_SLOTS, count), np.int64).T, np.empty(count, np.int64)
     mask = (1 << int(np.log2(2 * count + 1) + 1)) - 1
     latest, keys, flows = np.full(mask + 1, -1, np.int32), np.empty(count, np.uint64), 0
     for record in range(count):

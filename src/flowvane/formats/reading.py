@@ -6,13 +6,14 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
 import polars as pl
 
 from flowvane.errors import InputError, listed, notices
 from flowvane.formats.account import FILE, LINE, PAIRED, ROW, Account
 from flowvane.formats.columns import find, with_role
 from flowvane.formats.folders import Inputs
-from flowvane.formats.frames import is_frame, to_polars
+from flowvane.formats.frames import is_frame, stacked, to_polars, without
 from flowvane.formats.options import ReadOptions
 from flowvane.formats.registry import recognise
 from flowvane.formats.source import open_source
@@ -77,8 +78,7 @@ class Reader:
         frames: list[pl.DataFrame] = []
         for frame in self.batches():
             frames.append(_spelled_like(frames[0], frame) if frames else frame)
-        whole = frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal_relaxed")
-        return whole.drop(ROW)
+        return without(stacked(frames), ROW)
 
     def _records(self) -> Batches:
         if is_frame(self.flows):
@@ -102,7 +102,11 @@ class Reader:
                 from flowvane.formats import pairing  # brings in Numba, which other formats do not wait for
 
                 pairer = pairer or pairing.Pairer()
-                yield from self._by_file(pairer.add(records.with_columns(pl.lit(len(self.accounts) - 1).alias(FILE))))
+                yield from self._by_file(
+                    pairer.add(
+                        records.hstack([pl.Series(FILE, np.full(records.height, len(self.accounts) - 1, np.int32))])
+                    )
+                )
             else:
                 yield from self._by_file(pairer.flush() if pairer else iter(()))
                 yield account, records
@@ -114,7 +118,7 @@ class Reader:
             for rows, place in flows[FILE].rle().struct.unnest().rows():
                 part, start = flows.slice(start, rows), start + rows
                 self.accounts[place].paired += int(part[PAIRED].sum())
-                yield self.accounts[place], part.drop(FILE, PAIRED)
+                yield self.accounts[place], without(part, FILE, PAIRED)
 
     def _in_window(self, flows: pl.DataFrame, account: Account) -> pl.DataFrame:
         since, until = self.options.window

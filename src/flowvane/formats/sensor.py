@@ -42,14 +42,25 @@ _PROTOCOLS = {
 }
 
 
+_REMEMBERED_VALUES = 200
+_recent_values: dict[str, pl.Series] = {}
+
+
 def respelled(column: pl.Series, spelling: Callable[[str], object], dtype: type[pl.DataType] = pl.String) -> pl.Series:
     """`spelling` applied to each distinct value, of which logs have few."""
     text = as_text(column)
-    values = text.unique().drop_nulls()
+    # The values of the last batch nearly always do for this one, which saves looking for them.
+    values = _recent_values.get(column.name, text.clear())
+    places = text.cast(pl.Enum(values), strict=False)
+    if places.null_count() > text.null_count():
+        new = text.filter(places.is_null()).unique().drop_nulls()
+        values = pl.concat([values.alias(new.name), new])
+        places = text.cast(pl.Enum(values))
+        _recent_values[column.name] = values if len(values) <= _REMEMBERED_VALUES else text.clear()
     spelled = pl.Series(column.name, [spelling(value) for value in values], dtype)
     if spelled.dtype == pl.String and spelled.equals(values):
         return text
-    return spelled.gather(text.cast(pl.Enum(values)).to_physical())
+    return spelled.gather(places.to_physical())
 
 
 def protocol_names(column: pl.Series) -> pl.Series:
@@ -129,9 +140,9 @@ def _sane(duration: pl.Expr) -> pl.Expr:
 def _one_spelling(addresses: pl.Series) -> pl.Series:
     if addresses.head(50).str.contains(" ", literal=True).any():
         addresses = addresses.str.strip_chars()
-    places = addresses.str.contains(":", literal=True).arg_true()
-    if places.is_empty():
+    if b":" not in addresses.str.join("").cast(pl.Binary).item():  # twice as fast as asking each address
         return addresses
+    places = addresses.str.contains(":", literal=True).arg_true()
     some = addresses.gather(places)
     compressed = respelled(some, _compressed)
     return addresses if compressed.equals(some) else addresses.clone().scatter(places, compressed)

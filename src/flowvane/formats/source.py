@@ -5,7 +5,7 @@ import gzip
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from flowvane.blocks.threads import Item, one_ahead
 from flowvane.errors import InputError
 from flowvane.formats import limits
 
@@ -63,11 +64,16 @@ class Chunk:
 class Source:
     """An open input. `head` is for recognising it; `chunks` reads it once, from its first byte."""
 
-    def __init__(self, name: str, stream: BufferedIOBase, path: Path | None) -> None:
+    def __init__(self, name: str, stream: BufferedIOBase, path: Path | None, is_file: bool = False) -> None:
+        self.is_file = is_file
         self.name = name
         self.path = path  # set only where the file on disk holds exactly these bytes
         self._stream = stream
         self.head = self._read(HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
+
+    def ahead(self, batches: Iterable[Item]) -> Iterator[Item]:
+        """Batches parsed from this source, one ahead of their use. Waiting ahead on a pipe would hold up Ctrl-C."""
+        return one_ahead(batches) if self.is_file else iter(batches)
 
     def _read(self, size: int) -> bytes:
         """`size` bytes and the rest of the line they end in."""
@@ -89,11 +95,15 @@ class Source:
         return [line.rstrip("\r") for line in self.head.decode(errors="replace").split("\n")]
 
     def chunks(self) -> Iterator[Chunk]:
+        return self.ahead(self._chunks())
+
+    def _chunks(self) -> Iterator[Chunk]:
         chunk = Chunk(1, self.head + self._read(CHUNK_BYTES))
         while chunk.data:
             self._check_line_lengths(chunk)
+            following = chunk.first_line + chunk.lines
             yield chunk
-            chunk = Chunk(chunk.first_line + chunk.lines, self._read(CHUNK_BYTES))
+            chunk = Chunk(following, self._read(CHUNK_BYTES))
 
     def blocks(self) -> Iterator[bytes]:
         yield self.head
@@ -130,10 +140,10 @@ def open_source(path: Path) -> Iterator[Source]:
     except OSError as error:
         raise InputError(f"{name}: {error.strerror}") from None
     with opened as file:
-        magic = file.peek(4)[:4]
+        magic, is_file = file.peek(4)[:4], file.seekable()
         if magic.startswith(b"\x1f\x8b"):
-            yield Source(name, gzip.GzipFile(fileobj=file), None)
+            yield Source(name, gzip.GzipFile(fileobj=file), None, is_file)
         elif magic == b"\x28\xb5\x2f\xfd" or magic[1:] == b"\x2a\x4d\x18":  # a frame, or a skippable one
-            yield Source(name, zstd.ZstdFile(file), None)
+            yield Source(name, zstd.ZstdFile(file), None, is_file)
         else:
-            yield Source(name, file, path if file.seekable() and not piped else None)
+            yield Source(name, file, path if is_file and not piped else None, is_file)

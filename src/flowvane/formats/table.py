@@ -8,6 +8,7 @@ from flowvane.errors import InputError, listed
 from flowvane.formats import limits
 from flowvane.formats.account import LINE, Account
 from flowvane.formats.columns import find, key
+from flowvane.formats.frames import without
 from flowvane.formats.labels import LABEL, label_candidates, tidy_labels
 from flowvane.formats.layouts import PLAIN, Layout, layout_of
 from flowvane.formats.options import ReadOptions
@@ -70,4 +71,4 @@ def _with_label(frame: pl.DataFrame, column: str | None) -> pl.DataFrame:
     if column is None:
         return frame
     replaced = [name for name in frame.columns if name == column or key(name) == LABEL]
-    return frame.drop(replaced).with_columns(tidy_labels(frame[column]))
+    return without(frame, *replaced).hstack([tidy_labels(frame[column])])

@@ -40,6 +40,8 @@ def parse_times(column: pl.Series, zone: str = "UTC") -> pl.Series:
     if isinstance(column.dtype, pl.Datetime):
         return _in_utc(column, zone)
     if column.dtype.is_numeric():
+        if column.dtype.is_integer() and column.is_between(_SPREADSHEET_DAYS[1], _LATEST_SECOND).all():
+            return (column.cast(pl.Int64) * 1_000_000).cast(UTC_TIME)
         numbers = column.cast(pl.Float64).alias("t")
         usual = numbers.head(101).median()
         if isinstance(usual, float) and numbers.is_between(*_SPREADSHEET_DAYS).all():
@@ -53,14 +55,14 @@ def parse_times(column: pl.Series, zone: str = "UTC") -> pl.Series:
 
 def _parse_text(text: pl.Series, zone: str) -> pl.Series:
     """Each cell that is still unread suggests a spelling, which is then tried on all the unread cells."""
-    times = pl.Series(text.name, [None], UTC_TIME).new_from_index(0, len(text))
+    times = _no_times(text)
     unread, places = text, pl.int_range(len(text), eager=True, dtype=pl.UInt32)
-    for _ in range(_TRIED_CELLS):
+    for attempt in range(_TRIED_CELLS):
         if unread.has_nulls():
             places, unread = places.filter(unread.is_not_null()), unread.drop_nulls()
         if unread.is_empty():
             break
-        parsed = _like_the_first(unread, zone)
+        parsed = _like_the_first(unread, zone, exactly=attempt < 2)
         if len(parsed) == len(text) and not parsed.has_nulls():
             return parsed
         times = times.scatter(places, parsed)
@@ -70,7 +72,7 @@ def _parse_text(text: pl.Series, zone: str) -> pl.Series:
     return times
 
 
-def _like_the_first(text: pl.Series, zone: str) -> pl.Series:
+def _like_the_first(text: pl.Series, zone: str, exactly: bool) -> pl.Series:
     first = text[0].strip()
     if first != text[0]:
         text = text.str.strip_chars()
@@ -81,9 +83,29 @@ def _like_the_first(text: pl.Series, zone: str) -> pl.Series:
         date + clock + suffix for date in dates for clock in _CLOCKS for suffix in _ZONES if clock or not suffix
     ]
     for spelling in _fitting(re.sub(r"\d", "1", first), tuple(spellings)):
+        ahead = None
+        if exactly:
+            spelling, ahead = _fixed_width(spelling, first)
         parsed = text.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
+        if ahead is not None:
+            return (parsed.to_physical() - ahead * 60_000_000).cast(UTC_TIME)
         return _in_utc(parsed, "UTC" if spelling.endswith("UTC") else zone)
-    return pl.Series(text.name, [None], UTC_TIME).new_from_index(0, len(text))
+    return _no_times(text)
+
+
+def _no_times(text: pl.Series) -> pl.Series:
+    return pl.Series(text.name, [], UTC_TIME).clear(len(text))
+
+
+def _fixed_width(spelling: str, cell: str) -> tuple[str, int | None]:
+    """A spelling with this cell's own decimals and zone, which Polars reads far faster; and the zone's minutes."""
+    decimals = re.search(r":\d\d\.(\d+)", cell)
+    if not decimals or len(decimals[1]) in (3, 6, 9):
+        spelling = spelling.replace("%.f", f".%{len(decimals[1])}f" if decimals else "")
+    if spelling.endswith("%#z") and (zone := re.search(r"Z$|([-+])([01]\d):?([0-5]\d)$", cell)):
+        minutes = int(zone[1] + "1") * (60 * int(zone[2]) + int(zone[3])) if zone[1] else 0
+        return spelling.replace("%#z", zone[0]), minutes
+    return spelling, None
 
 
 @lru_cache(maxsize=256)
@@ -109,14 +131,14 @@ def _day_and_month_order(text: pl.Series, first: re.Match[str]) -> str:
 
 
 def _in_utc(times: pl.Series, zone: str) -> pl.Series:
-    if isinstance(times.dtype, pl.Datetime) and times.dtype.time_zone is None:
+    if zone != "UTC" and isinstance(times.dtype, pl.Datetime) and times.dtype.time_zone is None:
         # A clock time in the hour that spring skips is read with the offset from before the change.
         local = times.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
         if local.null_count() > times.null_count():
             later = times.dt.offset_by("1h").dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
             local = local.fill_null(later)
         times = local
-    return times.dt.convert_time_zone("UTC").dt.cast_time_unit("us")
+    return times.dt.cast_time_unit("us").to_physical().cast(UTC_TIME)
 
 
 def time_span(column: pl.Series, zone: str = "UTC") -> tuple[str | None, str | None]:

@@ -31,7 +31,7 @@ _SHAPES = {
     "action": "ACCEPT|REJECT|-",
     "log-status": "OK|NODATA|SKIPDATA",
 }
-_RECORD = re.compile(r"(?=.*\b(eni-[0-9a-f]+|ACCEPT|REJECT)\b)(?=.* \d{10} \d{10}\b)[^,\t]+")
+_RECORD = re.compile(r"(?=.*\b(eni-[0-9a-f]+|ACCEPT|REJECT)\b)(?=.*\b\d{10} \d{10}\b)[^,\t]+")
 _SNIFFED_LINES = 20
 
 
@@ -69,7 +69,7 @@ def read(source: Source, account: Account, options: ReadOptions) -> Iterator[pl.
     types: Types = {name: pl.Int64 if wanted.get(name) in aws_vpc.NUMBERS else pl.String for name in names}
     form = Delimited(types, " ", quote=None, null="-", wanted={*wanted, options.label or ""}, mend=_single_spaces)
     records = (_unwrapped(chunk, form, account) for chunk in chunks) if wrapped else form.batches(chunks, account)
-    return table_flows(records, "aws-vpc", account, options, aws_vpc.AWS_VPC)
+    return table_flows(source.ahead(records), "aws-vpc", account, options, aws_vpc.AWS_VPC)
 
 
 def _single_spaces(line: pl.Expr) -> pl.Expr:

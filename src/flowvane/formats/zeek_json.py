@@ -46,8 +46,7 @@ def read(source: Source, account: Account, options: ReadOptions) -> Iterator[pl.
     labels = [spelled.get(key(name), name) for name in (LABEL, zeek.DETAILED_LABEL, *filter(None, [options.label]))]
     schema |= dict.fromkeys([*labels, "_path"], pl.String)
     marks = [spelled[key(name)] for name in zeek.ONLY_IN_CONN if key(name) in spelled and spelled[key(name)] in schema]
-    for chunk in source.chunks():
-        records = parse_json(chunk, schema, account)
+    for records in source.ahead(parse_json(chunk, schema, account) for chunk in source.chunks()):
         # One stream may carry all of Zeek's logs.
         unmarked = pl.all_horizontal(pl.col(marks).is_null()) if marks else pl.lit(False)
         other = (pl.col("_path") != "conn").fill_null(unmarked)

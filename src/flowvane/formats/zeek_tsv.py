@@ -64,6 +64,11 @@ def identify(source: Source) -> str | None:
 
 
 def read(source: Source, account: Account, options: ReadOptions) -> Iterator[pl.DataFrame]:
+    for records in source.ahead(_records(source, account, options)):
+        yield from table_flows([records], "zeek-tsv", account, options, zeek.ZEEK)
+
+
+def _records(source: Source, account: Account, options: ReadOptions) -> Iterator[pl.DataFrame]:
     header, form = _Header(), None
     for chunk in source.chunks():
         for part in _parts(chunk):
@@ -74,7 +79,7 @@ def read(source: Source, account: Account, options: ReadOptions) -> Iterator[pl.
                 form = form or _describe(header, part, source.name, options)
                 if header.gaps:
                     part = Chunk(part.first_line, part.data.replace(_IOT_23_GAP, header.separator.encode()))
-                yield from table_flows([form.parse(part, account)], "zeek-tsv", account, options, zeek.ZEEK)
+                yield form.parse(part, account)
             elif part.data.strip() and not part.data.startswith(b"#"):
                 notices.warning(
                     f"{source.name}: passed over records that are not under a conn header ({header.path or 'none'})"
@@ -93,7 +98,8 @@ def _parts(chunk: Chunk) -> Iterator[Chunk | re.Match[bytes]]:
                 line += records.lines
             yield match
             start, line = match.end(), line + 1
-        place = data.find(b"\n#", max(start - 1, place)) + 1 or -1
+        # One byte is much faster to look for than two, unless the records are full of it.
+        place = data.find(b"#", start) if match else data.find(b"\n#", place) + 1 or -1
     if start < len(data):
         yield Chunk(line, data[start:]) if start else chunk
 

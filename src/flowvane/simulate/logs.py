@@ -1,5 +1,7 @@
 """Simulated flows as each sensor would log them."""
 
+from typing import Any
+
 import polars as pl
 
 _ZEEK_TYPES = {
@@ -28,13 +30,13 @@ _IS_TCP = pl.col("protocol") == "tcp"
 _PROTOCOL_NUMBER = pl.when(_IS_TCP).then(6).otherwise(17)
 
 
-def _by_state(unanswered: object, refused: object, closed: object) -> pl.Expr:
+def _by_state(unanswered: str | int, refused: str | int, closed: str | int) -> pl.Expr:
     return _STATE.replace_strict({"unanswered": unanswered, "refused": refused}, default=closed)
 
 
 def _zeek(flows: pl.DataFrame) -> pl.DataFrame:
     header = pl.when(_IS_TCP).then(52).otherwise(28)
-    values = [
+    values: list[Any] = [
         _TIME.dt.epoch("us") / 1e6,
         pl.format("C{}", _TIME.dt.epoch("us")),
         *("src_ip", "src_port", "dst_ip", "dst_port", "protocol", "service"),
@@ -185,7 +187,7 @@ def nfdump_json(flows: pl.DataFrame) -> str:
 
 
 def aws_vpc(flows: pl.DataFrame) -> str:
-    fields = {
+    fields: dict[str, Any] = {
         **{"version": 2, "account-id": pl.lit("123456789012"), "interface-id": pl.lit("eni-0a1b2c3d")},
         **{"srcaddr": "sa", "dstaddr": "da", "srcport": "sp", "dstport": "dp", "protocol": _PROTOCOL_NUMBER},
         **{"packets": "packets", "bytes": "bytes", "start": _TIME.dt.epoch("s"), "end": _END.dt.epoch("s")},

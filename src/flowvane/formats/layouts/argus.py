@@ -7,6 +7,7 @@ import polars as pl
 
 from flowvane.formats import sensor
 from flowvane.formats.account import Account
+from flowvane.formats.frames import without
 from flowvane.formats.layouts.base import Layout, numeric, picked
 from flowvane.formats.options import ReadOptions
 from flowvane.formats.times import parse_times
@@ -50,6 +51,11 @@ def _classes(records: pl.DataFrame, label: str) -> pl.DataFrame:
     return records.with_columns(sensor.respelled(records[label], _class_of))
 
 
+def _flags_of_both(state: str) -> int:
+    sent, _, received = _NAMED_STATES.get(state.strip().upper(), state).partition("_")
+    return 256 * sensor.bits_of(sent) + sensor.bits_of(received) % 256
+
+
 def _port(value: str) -> int | None:
     """A port that is not plain decimal: hex, or a service's name."""
     value = value.strip().lower()
@@ -81,11 +87,9 @@ def _flows(records: pl.DataFrame, account: Account, options: ReadOptions) -> pl.
         if {total, f"src_{total}"} <= has and f"dst_{total}" not in has:
             columns.append((pl.col(total) - pl.col(f"src_{total}")).alias(f"dst_{total}"))
     if "state" in has:
-        sides = sensor.respelled(flows["state"], lambda state: _NAMED_STATES.get(state.strip().upper(), state))
-        sent = sensor.respelled(sides, lambda both: sensor.bits_of(both.partition("_")[0]), pl.Int32)
-        received = sensor.respelled(sides, lambda both: sensor.bits_of(both.partition("_")[2]), pl.Int32)
-        columns += [sent.alias("sent"), received.alias("received")]
-    flows = flows.with_columns(columns).drop(["packets"] * ({"packets", "src_packets"} <= has))
+        both = sensor.respelled(flows["state"], _flags_of_both, pl.Int32)
+        columns += [(both // 256).alias("sent"), (both % 256).alias("received")]
+    flows = without(flows.with_columns(columns), *["packets"] * ("src_packets" in has))
     last: list[pl.Expr] = []
     if {"src_port", "dst_port"} <= has:  # ra prints ICMP's code and type as one hex number, and an id after it
         last += sensor.with_icmp_ports(pl.col("src_port") % 256, pl.col("src_port") // 256)
@@ -104,6 +108,7 @@ ARGUS = Layout(
     "argus",
     signature=("StartTime", "Proto", "SrcAddr", "DstAddr"),
     labels=("Label",),
+    reads=tuple(_FIELDS),
     text=("Sport", "Dport", "SrcAddr", "DstAddr", "State"),
     classes=_classes,
     flows=_flows,

@@ -5,6 +5,7 @@ import polars as pl
 from flowvane.formats import sensor
 from flowvane.formats.account import Account
 from flowvane.formats.columns import find
+from flowvane.formats.frames import without
 from flowvane.formats.labels import BENIGN_WORDS, LABEL, class_key
 from flowvane.formats.layouts.base import Layout, numeric, picked
 from flowvane.formats.options import ReadOptions
@@ -84,7 +85,7 @@ def _flows(records: pl.DataFrame, account: Account, options: ReadOptions) -> pl.
             if known.null_count() < len(known):
                 columns.append(known)
             else:
-                flows = flows.drop(local)
+                flows = without(flows, local)
     if "service" in has:
         columns.append(
             sensor.respelled(flows["service"], lambda value: None if value in ("-", "(empty)", "") else value)

@@ -1,0 +1,118 @@
+"""Captures and NetFlow through the real programs. The packets are simulated, and only ever lie in a file."""
+
+import shutil
+import socket
+import struct
+import subprocess
+import time
+
+import pytest
+
+import flowvane
+
+CLIENT, SERVER = "192.0.2.1", "192.0.2.2"
+COLUMNS = ["src_ip", "dst_port", "state", "src_packets", "src_bytes", "dst_packets", "dst_bytes"]
+EXPECTED = [
+    (CLIENT, 23, "refused", 1, 40, 1, 40),
+    (CLIENT, 80, "closed", 3, 220, 2, 580),
+    (CLIENT, 445, "unanswered", 1, 40, 0, 0),
+]
+
+
+@pytest.fixture
+def capture(write):
+    packets = [
+        (80, 0, 2, 0),
+        (80, 1, 18, 0),
+        (80, 0, 24, 100),
+        (80, 1, 25, 500),
+        (80, 0, 17, 0),
+        (23, 0, 2, 0),
+        (23, 1, 20, 0),
+        (445, 0, 2, 0),
+    ]
+    data = struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65_535, 1)
+    for number, (port, reply, flags, payload) in enumerate(packets):
+        (source, sport), (target, dport) = [(CLIENT, 50_000), (SERVER, port)][:: -1 if reply else 1]
+        ip = struct.pack(
+            "!BBHHHBBH4s4s", 0x45, 0, 40 + payload, 0, 0, 64, 6, 0, *map(socket.inet_aton, (source, target))
+        )
+        frame = (
+            bytes(12)
+            + b"\x08\x00"
+            + ip
+            + struct.pack("!HHIIBBHHH", sport, dport, 0, 0, 0x50, flags, 1_000, 0, 0)
+            + bytes(payload)
+        )
+        data += struct.pack("<IIII", 1_700_000_000, 10_000 * number, len(frame), len(frame)) + frame
+    return write(data, "capture")
+
+
+def test_a_capture_gives_its_flows(capture):
+    assert flowvane.read(capture).select(COLUMNS).sort("dst_port").rows() == EXPECTED
+
+
+def test_a_truncated_capture_is_refused(capture, write):
+    with pytest.raises(flowvane.InputError, match="truncated"):
+        flowvane.read(write(capture.read_bytes()[:-7]))
+
+
+def collect(capture, folder, version):
+    """softflowd reads the capture and exports its flows to nfcapd, on loopback."""
+    if not (shutil.which("nfcapd") and shutil.which("softflowd")):
+        pytest.skip("nfdump and softflowd are not installed")
+    folder.mkdir()
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = str(probe.getsockname()[1])
+    with subprocess.Popen(
+        ["nfcapd", "-b", "127.0.0.1", "-p", port, "-w", folder, "-t", "3600", "-B", "4000000"]
+    ) as collector:
+        try:
+            time.sleep(0.7)
+            times = ["-A", "milli"] if version == "10" else ["-a"]
+            exporter = [
+                "softflowd",
+                "-d",
+                "-r",
+                capture,
+                "-n",
+                f"127.0.0.1:{port}",
+                "-p",
+                folder.parent / "pid",
+                "-c",
+                "none",
+            ]
+            subprocess.run([*exporter, "-v", version, *times], check=True, timeout=30, capture_output=True)
+            time.sleep(0.7)
+        finally:
+            collector.terminate()
+    return folder
+
+
+@pytest.mark.parametrize("version", ["5", "9", "10"])
+def test_the_netflow_chain(capture, tmp_path, write, version):
+    folder = collect(capture, tmp_path / "flows", version)
+    assert flowvane.read(folder).select(COLUMNS).sort("dst_port").rows() == EXPECTED
+    whole = max(folder.iterdir(), key=lambda path: path.stat().st_size).read_bytes()
+    for size in (30, len(whole) // 2, len(whole) - 5):
+        with pytest.raises(flowvane.InputError, match="truncated or damaged"):
+            flowvane.read(write(whole[:size]))
+
+
+def test_nfcapd_files_without_nfdump(write, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(flowvane.InputError, match="apt install nfdump"):
+        flowvane.read(write(b"\x0c\xa5\x02\x00" + bytes(60)))
+
+
+@pytest.mark.parametrize("name", ["wikipedia.pcap", "ftp-ipv6.pcap"])
+def test_totals_are_zeeks_own(data, tmp_path, write, name):
+    log = (data / "pcap" / f"{name}.conn.log").read_text().replace("XXXXXXXXXX.XXXXXX", "1.0")  # its times are masked
+    expected = flowvane.read(write(log)).select(COLUMNS[3:]).sum().row(0)
+    for flows in (
+        flowvane.read(data / "pcap" / name),
+        flowvane.read(collect(data / "pcap" / name, tmp_path / "f", "10")),
+    ):
+        totals = flows.select(COLUMNS[3:]).sum().row(0)
+        assert (totals[0] + totals[2], totals[1] + totals[3]) == (expected[0] + expected[2], expected[1] + expected[3])
