@@ -81,8 +81,6 @@ def _split(lines: Sequence[str], separator: str) -> Rows:
 
 def _shape(source: Source) -> _Shape | None:
     lines = [line for line in source.head_lines[:_SAMPLE_LINES] if line.strip()][:_SHAPE_LINES]
-    if len(lines) == 1 and "\r" in lines[0]:
-        raise InputError(f"{source.name}: its lines end in a bare carriage return; save it with LF or CRLF line ends")
     shapes = []
     for separator in _SEPARATORS:
         rows = _split(lines, separator)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from unicodedata import normalize
 
 import polars as pl
 
@@ -20,7 +21,7 @@ _DOUBTFUL_NAMES = ("type", "category", "attack", "outcome", "result", "verdict",
 
 def class_key(name: object) -> str:
     """A class name without case, padding or KDD's final dot. The number 0.0 is the class '0'."""
-    return str(name).strip().lower().removesuffix(".").removesuffix(".0")
+    return normalize("NFKC", str(name)).strip().lower().removesuffix(".").removesuffix(".0")
 
 
 def label_candidates(sample: pl.DataFrame) -> list[str]:

@@ -15,6 +15,8 @@ _ANY_NUMBER = re.compile(
     r"[-+\u2212]?(((\d+|\d{1,3}([., '\u00a0\u202f]\d{3})+)([.,]\d*)?|[.,]\d+)(e[-+]?\d+| [kmgt])?|inf|infinity|nan)"
     r"|0x[0-9a-f]+"
 )
+# Brackets, a trailing minus or a unit: such a cell is refused, rather than its column taken for categories.
+_DRESSING = re.compile(r"^[($\u20ac]|(?<=\d)([-)%]| [^\W\d]{1,3})$")
 # nfdump shortens counters with these, in powers of 1,000.
 _SCALES = {"k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
 
@@ -30,7 +32,7 @@ def is_missing(cell: str | None) -> bool:
 def mostly_numbers(cells: Sequence[str]) -> bool:
     """Whether a column with these cells is numeric. The cells that are no numbers are then malformed."""
     present = [cell for cell in cells if not is_missing(cell)]
-    return 2 * sum(map(is_number, present)) > len(present)
+    return 2 * sum(is_number(_DRESSING.sub("", cell.strip())) for cell in present) > len(present)
 
 
 def _grouped(mark: str) -> str:

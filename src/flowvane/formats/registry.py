@@ -5,7 +5,7 @@ from typing import Protocol
 
 import polars as pl
 
-from flowvane.errors import NotFlowsError
+from flowvane.errors import InputError, NotFlowsError
 from flowvane.formats import (
     arff,
     csv_table,
@@ -51,6 +51,8 @@ FORMATS: tuple[Format, ...] = (
 def recognise(source: Source) -> tuple[Format, str]:
     if not source.head.strip():
         raise NotFlowsError(f"{source.name}: the file is empty")
+    if source.is_text and b"\r" in (head := source.head.strip()) and b"\n" not in head and head[:4] != b"PAR1":
+        raise InputError(f"{source.name}: its lines end in a bare carriage return; save it with LF or CRLF line ends")
     for format_ in FORMATS:
         if name := format_.identify(source):
             return format_, name

@@ -114,6 +114,10 @@ def seconds_between(start: pl.Expr, end: pl.Expr) -> pl.Expr:
 def finish(flows: pl.DataFrame, account: Account, extra: tuple[str, ...] = ()) -> pl.DataFrame:
     """Flows with their columns in order and of one type each. Records that cannot be flows are skipped."""
     present = [name for name in COLUMNS if name in flows.columns]
+    for name in (*COUNTERS, "src_port", "dst_port"):
+        if name in present and flows.schema[name].is_float():
+            fraction = pl.when(pl.col(name) % 1 != 0).then(pl.format(f"{name} is {{}}, not a whole number", name))
+            flows = account.without_malformed(flows, fraction)
     flows = flows.select(LINE, *(pl.col(name).cast(COLUMNS[name], strict=False) for name in present), *extra)
     faults = [
         (pl.col(name).is_null(), f"no valid {name}")

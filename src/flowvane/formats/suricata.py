@@ -8,6 +8,7 @@ from flowvane.errors import notices
 from flowvane.formats import sensor
 from flowvane.formats.account import Account
 from flowvane.formats.json_lines import head_records, parse_json
+from flowvane.formats.labels import class_key
 from flowvane.formats.layouts.base import Layout, picked
 from flowvane.formats.options import ReadOptions
 from flowvane.formats.source import Source
@@ -42,7 +43,7 @@ def identify(source: Source) -> str | None:
 def read(source: Source, account: Account, options: ReadOptions) -> Iterator[pl.DataFrame]:
     schema = _SCHEMA | ({options.label: pl.String} if options.label and options.label_required else {})
     events = source.ahead(parse_json(chunk, schema, account) for chunk in source.chunks())
-    yield from table_flows((frame.filter(event_type="flow") for frame in events), "suricata", account, options, _LAYOUT)
+    yield from table_flows((frame.filter(sensor.respelled(frame["event_type"], class_key) == "flow") for frame in events), "suricata", account, options, _LAYOUT)
     if not account.records:
         notices.warning(f"{source.name}: no flow events; add 'flow' to the eve-log types in suricata.yaml")
 

@@ -42,14 +42,14 @@ def parse_times(column: pl.Series, zone: str = "UTC") -> pl.Series:
     if column.dtype.is_numeric():
         if column.dtype.is_integer() and column.is_between(_SPREADSHEET_DAYS[1], _LATEST_SECOND).all():
             return (column.cast(pl.Int64) * 1_000_000).cast(UTC_TIME)
-        numbers = column.cast(pl.Float64).alias("t")
+        numbers = column.cast(pl.Float64)
         usual = numbers.head(101).median()
         if isinstance(usual, float) and numbers.is_between(*_SPREADSHEET_DAYS).all():
             return _in_utc(((numbers - _EPOCH_DAY) * 86_400e3).round().cast(pl.Int64).cast(pl.Datetime("ms")), zone)
         unit = next(
             (unit for unit in (1, 1e3, 1e6) if not isinstance(usual, float) or usual < _LATEST_SECOND * unit), 1e9
         )
-        return numbers.to_frame().select(from_epoch(pl.col("t") / unit)).to_series().alias(column.name)
+        return numbers.to_frame("t").select(from_epoch(pl.col("t") / unit)).to_series().alias(column.name)
     return _parse_text(column.cast(pl.String), zone)
 
 
