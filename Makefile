@@ -18,6 +18,8 @@ bench: .venv/.has-bench
 	$(BIN)/python benchmarks/classifier.py
 	$(BIN)/python benchmarks/best.py
 	$(BIN)/python benchmarks/readers.py
+	$(BIN)/python benchmarks/baseline.py
+	$(BIN)/python benchmarks/incidents.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -53,3 +53,22 @@ def ton_iot() -> Split:
 
 
 SPLITS = {"KDD99": kdd99, "NSL-KDD": nsl_kdd, "UNSW-NB15": unsw_nb15, "CIDDS-001": cidds_001, "TON_IoT": ton_iot}
+
+CTU_HOME = "147.32.0.0/16"
+
+
+def zeek(name: str) -> pl.DataFrame:
+    return flowvane.read(next((DATA / "zeek-labelled").glob(f"{name}*")))
+
+
+def zeek_days() -> Split:
+    return pl.concat([zeek("008"), zeek("010")]), zeek("011")
+
+
+def halves(flows: pl.DataFrame) -> Split:
+    flows = flows.sort("time")
+    return flows[: flows.height // 2], flows[flows.height // 2 :]
+
+
+def ctu_13() -> Split:
+    return halves(read("ctu-13"))

@@ -7,9 +7,10 @@ from flowvane.errors import FlowvaneError, InputError, ModelFileError, TrainingE
 
 if TYPE_CHECKING:
     from flowvane.detector.detector import Detector, load
-    from flowvane.detector.training import train
     from flowvane.evaluation.evaluate import evaluate
     from flowvane.formats.reading import read
+    from flowvane.incidents.detect import detect
+    from flowvane.training import train
 
 __version__ = "0.1.0"
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "InputError",
     "ModelFileError",
     "TrainingError",
+    "detect",
     "evaluate",
     "load",
     "read",
@@ -27,10 +29,11 @@ __all__ = [
 # Imported on first use, so that `flowvane --help` does not wait for Polars and Numba.
 _HOMES = {
     "Detector": "detector.detector",
+    "detect": "incidents.detect",
     "evaluate": "evaluation.evaluate",
     "load": "detector.detector",
     "read": "formats.reading",
-    "train": "detector.training",
+    "train": "training",
 }
 
 

@@ -18,6 +18,10 @@ class NotFlowsError(InputError):
     """A file that holds something other than flows. In a folder it is passed over."""
 
 
+class NoBenignRowsError(InputError):
+    """Every label is an attack's."""
+
+
 class ModelFileError(FlowvaneError):
     """A model file that is damaged, foreign or from a newer release."""
 

@@ -37,3 +37,7 @@ def describe_fit(fit: dict[str, Any]) -> str:
 
 def describe_fits(fits: list[dict[str, Any]]) -> str:
     return describe_fit(fits[0]) if len(fits) == 1 else ", ".join(f"{fit['class']} by {fit['winner']}" for fit in fits)
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

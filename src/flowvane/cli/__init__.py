@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from flowvane import __version__
-from flowvane.cli import compare, convert, demo, evaluate, inspect, reproduce, score, train
+from flowvane.cli import compare, convert, demo, detect, evaluate, inspect, reproduce, score, train
 from flowvane.cli.terminal import NoticeHandler, say
 from flowvane.errors import FlowvaneError, notices
 
@@ -19,6 +19,7 @@ for command in (
     inspect.inspect,
     convert.convert,
     train.train,
+    detect.detect,
     score.score,
     evaluate.evaluate,
     compare.compare,

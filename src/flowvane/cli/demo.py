@@ -1,29 +1,47 @@
 """flowvane demo"""
 
+import tempfile
+from pathlib import Path
+
 import flowvane
-from flowvane.cli.presenting import show_page
-from flowvane.cli.terminal import show, show_table
+from flowvane.cli.detect import show_incidents
+from flowvane.cli.options import Report
+from flowvane.cli.presenting import check_report, write_report
+from flowvane.cli.terminal import show
 from flowvane.cli.train import show_training
+from flowvane.wording import decimals, percent
+
+_DAYS = 3
 
 
-def demo() -> None:
+def demo(report: Report = None) -> None:
     """Run the whole job on a simulated network."""
-    import polars as pl
+    from flowvane.report.incidents import incidents_page
+    from flowvane.simulate.logs import zeek_tsv
+    from flowvane.simulate.network import ATTACKERS, simulate
 
-    from flowvane.report.evaluation import evaluation_page
-    from flowvane.simulate.network import simulate
-
-    show("This network is simulated: an office of 60 computers, with four kinds of attack. Real traffic is harder.")
+    check_report(report, [])
+    show("This network is simulated: an office of 60 computers behind a Zeek sensor. Real traffic is harder.")
+    today = simulate(day=_DAYS)
+    with tempfile.TemporaryDirectory(prefix="flowvane-") as folder:
+        (week := Path(folder, "last-week")).mkdir()
+        for day in range(_DAYS):
+            (week / f"conn.{day}.log").write_text(zeek_tsv(simulate(day=day, attacks=False).drop("label")))
+        (log := Path(folder, "conn.log")).write_text(zeek_tsv(today.drop("label")))
+        show()
+        show("$ flowvane train last-week/ -o site.fvm        # three days of logs, no labels")
+        detector = flowvane.train(week)
+        show_training(detector)
+        show()
+        show("$ flowvane detect site.fvm conn.log            # the next day")
+        detection = flowvane.detect(detector, log)
+    show_incidents(detection)
+    write_report(incidents_page(detection, "a model of the simulated network"), report)
     show()
-    show("Training on Monday's flows")
-    detector = flowvane.train(simulate(day=0))
-    show_training(detector)
-    show()
-    tuesday = simulate(day=1)
-    result = flowvane.evaluate(detector, tuesday) | {"files": ["Tuesday"]}
-    show_page(evaluation_page(result, detector.training, "that model"))
-    show()
-    show("Tuesday's alerts, by host")
-    alerts = tuesday.hstack(detector.score(tuesday)).filter("alert", pl.col("prediction") != "normal")
-    groups = alerts.group_by("src_ip", "prediction").agg(pl.col("time").min().dt.to_string("%H:%M:%S"), pl.len())
-    show_table(["Host", "Kind", "First seen", "Flows"], groups.sort("len", "src_ip", descending=True).head(8).rows(), 3)
+    show(f"The simulation's attacks were: {', '.join(f'{name} from {host}' for name, host in ATTACKERS.items())}.")
+    result = flowvane.evaluate(flowvane.train(simulate(day=0)), today)
+    show(
+        f"Given a day with labels, 'train' also learns a classifier, and 'evaluate' measures it: accuracy "
+        f"{percent(result['accuracy'])}, macro-F1 {decimals(result['macro_f1'])}, false alarms "
+        f"{percent(result['false_alarm_rate'])}."
+    )

@@ -6,6 +6,7 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from typing import Any
 
 from flowvane.wording import plain
@@ -30,17 +31,24 @@ def show_json(result: Any) -> None:
     print(json.dumps(result, indent=2, allow_nan=False))
 
 
-def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:
-    """The first `left` columns are text and the others figures. No cell is ever cut short."""
+def show_table(
+    header: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1, notes: Sequence[Sequence[str]] = ()
+) -> None:
+    """The first `left` columns are text and the others figures. No cell is ever cut short.
+
+    `notes` are lines to show under each row.
+    """
     from rich.cells import cell_len
 
     lines = [[plain(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
-    for line in lines:
+    for line, under in zip_longest(lines, [(), (), *notes], fillvalue=()):
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
         cells = [cell + gap if n < left else gap + cell for n, (cell, gap) in enumerate(zip(line, gaps, strict=True))]
         print("  ".join(cells).rstrip())
+        for note in under:
+            show(f"    {note}")
 
 
 class NoticeHandler(logging.Handler):

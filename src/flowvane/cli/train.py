@@ -30,7 +30,10 @@ if TYPE_CHECKING:
 def train(
     files: Files,
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
-    model: Annotated[str, Option(metavar="bp|elm|delm|best", help="The kind of model.")] = "bp",
+    model: Annotated[
+        str | None,
+        Option(metavar="bp|elm|delm|best|baseline", help="[default: bp with labelled attacks, else baseline]"),
+    ] = None,
     trainer: Annotated[str | None, Option(metavar="adam|gd|rprop|cg|lm", help="For bp.  [default: adam]")] = None,
     label: Label = None,
     normal: Normal = None,
@@ -41,6 +44,9 @@ def train(
     epochs: Annotated[int | None, Option(metavar="N", help="The most epochs, for bp.")] = None,
     seed: Seed = 0,
     false_alarms: FalseAlarms = 0.001,
+    home_net: Annotated[
+        list[str] | None, Option(metavar="CIDR", help="Your own networks, with commas or repeated.")
+    ] = None,
     timezone: Timezone = "UTC",
     since: Since = None,
     until: Until = None,
@@ -64,6 +70,7 @@ def train(
         epochs=epochs,
         seed=seed,
         false_alarms=false_alarms,
+        home_net=",".join(home_net or ()),
         timezone=timezone,
         since=since,
         until=until,
@@ -87,12 +94,33 @@ def show_training(detector: "Detector") -> None:
     show(f"Features:  {len(detector.features)} ({listed(detector.features)})")
     if left_out := [f"{name} ({reason})" for name, reason in record["left_out"].items() if reason != "by request"]:
         show(f"Left out:  {listed(left_out, 20)}")
-    components, rates = record["pca"]["components"], record["pca"]["contribution_rates"]
-    show(f"PCA:       {components} of {len(rates)} components keep {percent(sum(rates[:components]))} of the variance")
+    if "pca" in record:
+        components, rates = record["pca"]["components"], record["pca"]["contribution_rates"]
+        show(
+            f"PCA:       {components} of {len(rates)} components keep {percent(sum(rates[:components]))} of the "
+            "variance"
+        )
     for fit in record["fits"]:
         show(f"Best for   {fit['class']}: {describe_fit(fit)}" if "class" in fit else f"Model:     {describe_fit(fit)}")
+    if "baseline" in record:
+        learned = ", ".join(f"{name} {count:,}" for name, count in record["baseline"]["rows"].items() if count)
+        suspect = record.get("hosts", {}).get("suspect_flows")
+        show(
+            f"Baseline:  {learned}"
+            + (f"; {suspect:,} probes and flows of odd host behaviour not learned" if suspect else "")
+        )
+    if detector.home:
+        show(f"Home:      {'what Zeek calls local' if detector.home.trusts_sensor else listed(detector.home.networks)}")
     calibration = record["calibration"]
     show(
         f"Alerts:    on about {percent(calibration['supported'])} of benign flows at most, "
         f"set on {counted(calibration['benign_rows'], 'held-out benign row')}"
     )
+    if "hosts" in record:
+        from flowvane.incidents.budget import PER_DAY, expected_per_day
+
+        hosts = record["hosts"]
+        show(
+            f"Incidents: expect about {expected_per_day(hosts, PER_DAY):,.0f} a day on traffic like these "
+            f"{24 * hosts['days']:,.1f} hours, at --incidents-per-day {PER_DAY}"
+        )

@@ -1,4 +1,4 @@
-"""A trained detector: views, classes and a threshold."""
+"""A trained detector: views, classes and thresholds."""
 
 import os
 from pathlib import Path
@@ -23,24 +23,24 @@ class Detector(Model):
     """Made by `flowvane.train` or `flowvane.load`."""
 
     def score(self, flows: Flows, *, probabilities: bool = False, **reading: Any) -> pl.DataFrame:
-        """One row per flow, in input order: `prediction`, `attack_probability` and `alert`.
+        """A row per flow, in order: `prediction` and `attack_probability` (given labels), `novelty` and `alert`.
 
         `probabilities` adds a column `probability_<class>` for each class. `reading` is as for `reader`.
         """
         if is_frame(flows) and not reading and not layout_of((frame := to_polars(flows)).columns).sensor:
-            return self.scores_of(judge(self.views, frame), probabilities)
+            return self.scores_of(judge(self, frame), probabilities)
         return pl.concat(
             self.score(batch, probabilities=probabilities) for batch in self.reader(flows, **reading).batches()
         )
 
     def scores_of(self, judgement: Judgement, probabilities: bool = False) -> pl.DataFrame:
-        odds = judgement.attack_log_odds
-        columns = {
-            "prediction": pl.Series(self.classes).gather(judgement.prediction),
-            "attack_probability": 1 / (1 + np.exp(-np.clip(odds, -700, 700, dtype=np.float64))),
-            "alert": odds > self.threshold,
-        }
-        if probabilities:
+        odds, classifies = judgement.attack_log_odds, len(self.classes) > 1
+        columns: dict[str, Any] = {}
+        if classifies:
+            columns["prediction"] = pl.Series(self.classes).gather(judgement.prediction)
+            columns["attack_probability"] = 1 / (1 + np.exp(-np.clip(odds, -700, 700, dtype=np.float64)))
+        columns |= {"novelty": judgement.novelty, "alert": np.logical_or(*judgement.alerts(self))}
+        if probabilities and classifies:
             each = judgement.probabilities()
             columns |= {f"probability_{name}": column for name, column in zip(self.classes, each.T, strict=True)}
         return pl.DataFrame(columns)

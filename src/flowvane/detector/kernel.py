@@ -23,19 +23,21 @@ def run_view(
     weights: np.ndarray,
     widths: np.ndarray,
     activations: np.ndarray,
+    reconstructs: bool,
     out: np.ndarray,
 ) -> None:
     """Fill `out` (rows by outputs). `widths` and `activations` cover the table and then each dense layer.
 
     `weights` holds each dense layer's transposed matrix and then its bias. Their widths are multiples of four.
+    With `reconstructs`, the one output is the squared distance between the last layer and the table's.
     """
     positions = np.zeros((bits.shape[0], TILE), np.float32)
-    buffers = np.zeros((2, TILE * widths.max()), np.float32)
+    buffers = np.zeros((3, TILE * widths.max()), np.float32)
     for start in range(0, bits.shape[1], TILE):
         count = min(TILE, bits.shape[1] - start)
         rows = (count + 3) // 4 * 4
         locate_tile(bits, start, knots, knot_starts, positions)
-        signal = buffers[0, : rows * widths[0]].reshape(rows, widths[0])
+        signal = first = buffers[2, : rows * widths[0]].reshape(rows, widths[0])
         look_up_into(positions.T[:count], slot_starts, table, signal)
         _activate(signal, activations[0])
         used = 0
@@ -48,8 +50,14 @@ def run_view(
             _activate(result, activations[depth])
             signal = result
         for row in range(count):
-            for column in range(out.shape[1]):
-                out[start + row, column] = signal[row, column]
+            if reconstructs:
+                error = float32(0)
+                for column in range(first.shape[1]):
+                    error += (signal[row, column] - first[row, column]) ** 2
+                out[start + row, 0] = error
+            else:
+                for column in range(out.shape[1]):
+                    out[start + row, column] = signal[row, column]
 
 
 @kernel

@@ -5,13 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from flowvane.detector.classes import number_classes
+from flowvane.detector.classes import Labels
 from flowvane.detector.holdout import Holdout, hold_out
 from flowvane.detector.options import TrainOptions
-from flowvane.errors import InputError
 from flowvane.features.selection import Selection, select_features
 from flowvane.features.values import row_hashes
-from flowvane.formats.labels import LABEL
 
 
 @dataclass(frozen=True)
@@ -26,11 +24,16 @@ class Lesson:
 
     @classmethod
     def of(
-        cls, flows: pl.DataFrame, options: TrainOptions, rng: np.random.Generator, validation: float | None = None
+        cls,
+        flows: pl.DataFrame,
+        labels: Labels,
+        options: TrainOptions,
+        rng: np.random.Generator,
+        validation: float | None = None,
     ) -> "Lesson":
-        classes, y = number_classes(flows[LABEL], options.normal)
-        if len(classes) < 2:
-            raise InputError(f"every flow is labelled {classes[0]}; a classifier needs attack rows too")
+        classes, y = labels.classes, labels.y
+        if y.min() < 0:
+            flows, y = flows.filter(y >= 0), y[y >= 0]
         selection = select_features(flows, y == 0, options.features, options.drop)
         flows = flows[list(selection.is_number)]
         hashes = row_hashes(flows, selection.is_number)

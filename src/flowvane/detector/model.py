@@ -6,19 +6,21 @@ from typing import Any
 import numpy as np
 
 from flowvane.detector.view import View
+from flowvane.features.networks import Home
 
 
 @dataclass(eq=False)
 class Model:
     views: list[View] = field(repr=False)
     classes: list[str]
-    """Benign first."""
-    threshold: float
-    """A flow whose log-odds of being an attack exceed this raises an alert."""
+    """Benign first. A model without a classifier has only that one."""
+    thresholds: dict[str, float]
+    """A flow alerts above either: `attack`, on its log-odds of being one, or `novelty`. One may be absent."""
     training: dict[str, Any] = field(repr=False)
     """How it was trained: options, data, PCA, error history. Plain JSON values."""
     sketch: np.ndarray = field(repr=False)
     """Hashes of training rows."""
+    home: Home | None = None
 
     @property
     def is_number(self) -> dict[str, bool]:
@@ -27,4 +29,4 @@ class Model:
 
     @property
     def features(self) -> list[str]:
-        return list(dict.fromkeys(name for view in self.views for name in view.encoder.names))
+        return self.views[0].encoder.names

@@ -12,9 +12,10 @@ import safetensors.numpy
 
 from flowvane import __version__
 from flowvane.detector.model import Model
-from flowvane.detector.view import View
+from flowvane.detector.view import Baseline, View
 from flowvane.errors import ModelFileError
 from flowvane.features.encoder import Category, Encoder, Number
+from flowvane.features.networks import Home
 from flowvane.formats.writing import atomic
 from flowvane.models.layers import Layer
 
@@ -35,13 +36,15 @@ def write(model: Model, path: Path) -> None:
         "format_version": FORMAT_VERSION,
         "written_by": __version__,
         "classes": model.classes,
-        "threshold": model.threshold,
+        "thresholds": model.thresholds,
+        "home": model.home and asdict(model.home),
         "encoders": [asdict(encoder) for encoder in encoders],
         "views": [
             {
                 "encoder": encoders.index(view.encoder),
                 "activations": [view.activation, *(layer.activation for layer in view.layers)],
                 "classes": view.classes,
+                "baseline": view.baseline and asdict(view.baseline),
             }
             for view in model.views
         ],
@@ -100,5 +103,13 @@ def _model(document: dict[str, Any], tensors: Tensors) -> Model:
             Layer(tensors[f"view{place}.weights{depth}"], tensors[f"view{place}.bias{depth}"], activation)
             for depth, activation in enumerate(rest)
         ]
-        views.append(View(encoders[stored["encoder"]], tensors[f"view{place}.table"], first, layers, stored["classes"]))
-    return Model(views, document["classes"], document["threshold"], document["training"], tensors["sketch"])
+        baseline = stored["baseline"] and Baseline(**stored["baseline"])
+        views.append(
+            View(encoders[stored["encoder"]], tensors[f"view{place}.table"], first, layers, stored["classes"], baseline)
+        )
+    if any(
+        encoder.names != encoders[0].names or len(encoder.numbers) != len(encoders[0].numbers) for encoder in encoders
+    ):
+        raise ValueError("the views differ in their features")
+    home = document["home"] and Home(**document["home"])
+    return Model(views, document["classes"], document["thresholds"], document["training"], tensors["sketch"], home)

@@ -9,12 +9,13 @@ from flowvane.features.pca import check_keep
 from flowvane.models.bp import default_settings
 from flowvane.models.layers import check_shape
 
-MODELS = ("bp", "elm", "delm", "best")
+MODELS = ("bp", "elm", "delm", "best", "baseline")
 
 
 @dataclass(frozen=True)
 class TrainOptions:
-    model: str = "bp"
+    model: str | None = None
+    """None is `bp` where there are labelled attacks, and `baseline` where there are none."""
     trainer: str | None = None
     label: str | None = None
     normal: str | None = None
@@ -25,18 +26,25 @@ class TrainOptions:
     epochs: int | None = None
     seed: int = 0
     false_alarms: float = 0.001
+    home_net: tuple[str, ...] = ()
+
+    @property
+    def wants_classifier(self) -> bool:
+        return self.model not in (None, "baseline") or any((self.trainer, self.hidden, self.pca, self.epochs))
 
     def __post_init__(self) -> None:
-        if self.model not in MODELS:
+        if self.model not in (None, *MODELS):
             raise FlowvaneError(f"--model is {self.model!r}; choose from {', '.join(MODELS)}")
-        if self.model != "bp" and (self.trainer or self.epochs is not None):
+        if self.model not in (None, "bp") and (self.trainer or self.epochs is not None):
             raise FlowvaneError(f"--trainer and --epochs are for --model bp, not {self.model}; leave them out")
         if not 0 < self.false_alarms < 1:
             raise FlowvaneError(f"--false-alarms is {self.false_alarms}; give a share between 0 and 1, such as 0.001")
         if self.seed < 0:
             raise FlowvaneError(f"--seed is {self.seed}; give a whole number from 0 up")
-        if self.model == "best" and self.hidden:
-            raise FlowvaneError("--model best sizes its own candidates; leave out --hidden")
+        if self.model in ("best", "baseline") and self.hidden:
+            raise FlowvaneError(f"--model {self.model} sizes its own layers; leave out --hidden")
+        if self.model == "baseline" and self.pca:
+            raise FlowvaneError("--model baseline keeps every feature; leave out --pca")
         if self.model == "elm" and len(self.hidden or ()) > 1:
             raise FlowvaneError("--model elm has one hidden layer; give --hidden one width, or use --model delm")
         default_settings(self.trainer or "adam", 1, epochs=self.epochs)

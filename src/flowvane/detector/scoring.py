@@ -1,6 +1,5 @@
-"""Runs a detector's views over flows, on all cores."""
+"""Runs a model's views over flows, on all cores."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +7,9 @@ import polars as pl
 
 from flowvane.blocks.threads import in_order
 from flowvane.detector.kernel import decide
-from flowvane.detector.view import View
+from flowvane.detector.model import Model
 from flowvane.features.encoder import BLOCK_ROWS
+from flowvane.features.values import feature_columns
 from flowvane.models.layers import softmax
 
 
@@ -19,24 +19,47 @@ class Judgement(NamedTuple):
     prediction: np.ndarray
     attack_log_odds: np.ndarray
     """Thresholds use this, as probabilities round to 1 long before the evidence stops growing."""
+    novelty: np.ndarray
+    direction: np.ndarray
 
     def probabilities(self) -> np.ndarray:
         return softmax(np.pad(self.log_odds.astype(np.float64), [(0, 0), (1, 0)]))
 
+    def alerts(self, model: Model) -> tuple[np.ndarray, np.ndarray]:
+        """Those of the classifier, and those of the baseline."""
+        limits = model.thresholds
+        return self.attack_log_odds > limits.get("attack", np.inf), self.novelty > limits.get("novelty", np.inf)
 
-def judge(views: Sequence[View], flows: pl.DataFrame) -> Judgement:
-    rows = flows.height
-    attacks = max(view.classes[-1] for view in views)
-    result = Judgement(np.zeros((rows, attacks), np.float32), np.empty(rows, np.uint8), np.empty(rows, np.float32))
-    encoders = {id(view.encoder): (view.encoder, view.encoder.columns(flows)) for view in views}
+
+def judge(model: Model, flows: pl.DataFrame) -> Judgement:
+    """Where the model has no classifier, or no baseline, their parts are zero."""
+    rows, attacks = flows.height, len(model.classes) - 1
+    result = Judgement(
+        np.zeros((rows, attacks), np.float32),
+        *(np.zeros(rows, kind) for kind in (np.uint8, np.float32, np.float64, np.uint8)),
+    )
+    columns = feature_columns(flows, model.features)
 
     def judge_block(start: int) -> None:
         block = slice(start, start + BLOCK_ROWS)
-        bits = {name: encoder.bits(columns[block]) for name, (encoder, columns) in encoders.items()}
-        for view in views:
-            first = view.classes[0] - 1
-            result.log_odds[block, first : first + len(view.classes)] += view.outputs(bits[id(view.encoder)])
-        decide(*(part[block] for part in result))
+        if model.home:
+            result.direction[block] = model.home.directions(flows[block])
+        # All views have the same numbers, so only their categories' codes are made again.
+        features, encoder, bits = columns[block], None, None
+        for view in model.views:
+            if view.encoder is not encoder:
+                encoder, bits = view.encoder, view.encoder.bits(features, bits)
+            assert bits is not None
+            if view.baseline is None:
+                first = view.classes[0] - 1
+                result.log_odds[block, first : first + len(view.classes)] += view.outputs(bits)
+                continue
+            offsets = view.baseline.offsets_by_direction[result.direction[block]]
+            own = np.flatnonzero(offsets >= 0)
+            errors = view.outputs(bits if len(own) == len(offsets) else bits.take(own, axis=1))[:, 0]
+            result.novelty[start + own] = view.baseline.novelty(errors) + offsets[own]
+        if attacks:
+            decide(*(part[block] for part in result[:3]))
 
     list(in_order(judge_block, range(0, rows, BLOCK_ROWS)))
     return result

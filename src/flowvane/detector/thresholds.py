@@ -31,11 +31,16 @@ def calibrate(
     every = benign[:: max(int(len(benign) * budget / 10), 1)]
     unseen, overall = np.split(score(lesson.flows[np.concatenate([held.rows, every])]), [len(held.rows)])
     threshold = max(threshold_for(unseen, budget) if len(unseen) else 0.0, threshold_for(overall, budget))
-    if not len(unseen):
+    return threshold, {"benign_rows": len(unseen), "supported": supported}
+
+
+def warn_if_unsupported(calibration: dict[str, Any], share: float) -> None:
+    """`share` is the part of the budget that each of the classifier and the baseline has."""
+    rows, budget, supported = calibration["benign_rows"], calibration["budget"], calibration["supported"]
+    if not rows:
         notices.warning("too few distinct benign rows to hold any out, so no false-alarm rate can be promised")
     elif supported > budget:
         notices.warning(
-            f"only {len(unseen):,} distinct benign rows could be held out for the alert threshold; they support a "
-            f"false-alarm rate of {supported:.2%}, and {100 * budget:g}% needs about {round(1 / budget):,} of them"
+            f"only {rows:,} benign rows could be held out for the alert threshold; they support a false-alarm rate of "
+            f"{supported:.2%}, and {100 * budget:g}% needs about {round(1 / share):,} of them"
         )
-    return threshold, {"benign_rows": len(unseen), "budget": budget, "supported": supported}

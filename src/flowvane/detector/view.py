@@ -4,12 +4,38 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from flowvane.detector.kernel import run_view
 from flowvane.features.encoder import Encoder
+from flowvane.features.networks import DIRECTIONS
 from flowvane.models.layers import ACTIVATIONS, Activation, Layer
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """What turns an autoencoder's error into a novelty: minus log10 of the share of normal flows that are stranger."""
+
+    directions: list[int]
+    offsets: list[float]
+    """Added for each of the `directions` that it judges."""
+    errors: list[float]
+    novelties: list[float]
+    usual: dict[str, list[Any]]
+
+    @cached_property
+    def offsets_by_direction(self) -> np.ndarray:
+        """Negative for the directions that another view judges."""
+        offsets = np.full(len(DIRECTIONS), -1.0)
+        offsets[self.directions] = self.offsets
+        return offsets
+
+    def novelty(self, errors: np.ndarray) -> np.ndarray:
+        """Past the strangest flow of training it goes on rising, by 1 for each factor of e."""
+        logs, levels = (np.log(np.asarray(values, np.float64) + 1e-3) for values in (errors, self.errors))
+        return np.interp(logs, levels, self.novelties) + np.maximum(logs - levels[-1], 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +47,8 @@ class View:
     layers: list[Layer]
     classes: list[int]
     """A run of attack classes. Its outputs add to their log-odds against benign."""
+    baseline: Baseline | None = None
+    """Set where the layers reconstruct the table's output, and the one output is their squared error."""
 
     def __post_init__(self) -> None:
         # The kernel checks no bounds, so nothing that would take it outside its arrays may reach it.
@@ -29,7 +57,7 @@ class View:
         if (
             shapes != [((inputs, outputs), (outputs,)) for inputs, outputs in pairwise(widths)]
             or self.table.shape != (self.encoder.slot_starts[-1] + 2, widths[0])
-            or widths[-1] != len(self.classes)
+            or widths[-1] != (widths[0] if self.baseline else len(self.classes))
             or not all(number.knots and sorted(set(number.knots)) == number.knots for number in self.encoder.numbers)
         ):
             raise ValueError("the view's arrays do not fit together")
@@ -54,9 +82,18 @@ class View:
         return weights, np.array(widths), np.array([ACTIVATIONS.index(kind) for kind in kinds])
 
     def outputs(self, bits: np.ndarray) -> np.ndarray:
-        out = np.empty((bits.shape[1], len(self.classes)), np.float32)
+        out = np.empty((bits.shape[1], len(self.classes) or 1), np.float32)
         encoder = self.encoder
-        run_view(bits, encoder.knots, encoder.knot_starts, encoder.slot_starts, self.table, *self._packed, out)
+        run_view(
+            bits,
+            encoder.knots,
+            encoder.knot_starts,
+            encoder.slot_starts,
+            self.table,
+            *self._packed,
+            self.baseline is not None,
+            out,
+        )
         return out
 
 

@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from flowvane.detector.classes import Labels
 from flowvane.detector.lesson import Lesson
 from flowvane.detector.options import TrainOptions
 from flowvane.detector.thresholds import calibrate
-from flowvane.detector.training import fit_detector
 from flowvane.evaluation.evaluate import predict, true_classes
 from flowvane.evaluation.measures import Predictions
 from flowvane.evaluation.rivals import FittedRival, Rival, attack_log_odds
 from flowvane.formats.account import Account
 from flowvane.formats.labels import LABEL
+from flowvane.incidents.learning import learn
 
 OWN_MODELS: dict[str, dict[str, Any]] = {
-    "bp": {},
+    "bp": {"model": "bp"},
     **{trainer: {"trainer": trainer} for trainer in ("adam", "gd", "rprop", "cg", "lm")},
     **{model: {"model": model} for model in ("elm", "delm", "best")},
 }
@@ -37,7 +38,7 @@ class Outcome:
 
 def run_own(name: str, train: pl.DataFrame, test: pl.DataFrame, options: TrainOptions) -> Outcome:
     start = time.perf_counter()
-    detector = fit_detector(train, [Account("the table")], replace(options, **OWN_MODELS[name]))
+    detector = learn(train, [Account("the table")], replace(options, **OWN_MODELS[name]))
     trained = time.perf_counter()
     detector.score(test)
     scored = time.perf_counter()
@@ -46,7 +47,7 @@ def run_own(name: str, train: pl.DataFrame, test: pl.DataFrame, options: TrainOp
 
 def run_rival(rival: Rival, train: pl.DataFrame, test: pl.DataFrame, options: TrainOptions) -> Outcome:
     # The seed that gives flowvane's models their threshold rows gives the rival the same ones.
-    lesson = Lesson.of(train, options, np.random.default_rng(options.seed))
+    lesson = Lesson.of(train, Labels.of(train, [], options), options, np.random.default_rng(options.seed))
     rows = np.flatnonzero(~np.isin(lesson.hashes, lesson.hashes[lesson.holdout.calibration.rows]))
     flows, y = lesson.flows[rows], lesson.y[rows]
     start = time.perf_counter()
@@ -64,4 +65,4 @@ def run_rival(rival: Rival, train: pl.DataFrame, test: pl.DataFrame, options: Tr
 def warm_up() -> None:
     """Load the compiled kernels, so that the first model's time is not charged for it."""
     flows = pl.DataFrame({"size": np.arange(600.0) % 300, LABEL: (["normal"] * 200 + ["a"] * 50 + ["b"] * 50) * 2})
-    fit_detector(flows, [Account("the table")], TrainOptions(false_alarms=0.5, epochs=5))
+    learn(flows, [Account("the table")], TrainOptions(false_alarms=0.5, epochs=5))

@@ -40,7 +40,11 @@ def evaluate(
         "skipped": sum(account.skipped for account in reader.accounts),
         "audit": [
             *audit.swapped_roles(detector.training["format"], sum(detector.training["rows"].values()), frame.height),
-            *audit.overlap(detector.sketch, hashes, predictions.truth == predictions.predicted),
+            *audit.overlap(
+                detector.sketch,
+                hashes,
+                predictions.truth == predictions.predicted if len(detector.classes) > 1 else None,
+            ),
             *audit.within(frame, hashes, predictions.truth, detector.features),
         ],
     }
@@ -50,19 +54,20 @@ def evaluate(
 
 
 def predict(detector: Detector, flows: pl.DataFrame, normal: object = None) -> Predictions:
-    judgement = judge(detector.views, flows)
+    judgement = judge(detector, flows)
     classes, truth = true_classes(flows[LABEL], detector.classes, normal)
+    score = judgement.attack_log_odds if len(detector.classes) > 1 else judgement.novelty
     alert = detector.scores_of(judgement)["alert"].to_numpy()
-    return Predictions(
-        classes, truth, judgement.prediction, judgement.probabilities(), judgement.attack_log_odds, alert
-    )
+    return Predictions(classes, truth, judgement.prediction, judgement.probabilities(), score, alert)
 
 
 def true_classes(labels: pl.Series, known: list[str], normal: object = None) -> tuple[list[str], np.ndarray]:
     """The `known` classes and then the test rows' others, and each row's place among them."""
     benign = {class_key(known[0])} | (BENIGN_WORDS - set(map(class_key, known)))
+    if len(known) == 1 and normal is None and set(map(class_key, labels.unique())) <= {"0", "1"}:
+        benign.add("0")
     classes, truth = class_numbers(labels, known, benign if normal is None else benign | {class_key(normal)})
-    if truth.min() >= len(known) and len(classes) > len(known) + 1:
+    if truth.min() >= len(known) > 1 and len(classes) > len(known) + 1:
         raise InputError(
             f"none of the labels ({listed(classes[len(known) :])}) is a class of the model ({listed(known)}); "
             "name the right column with --label, or its benign value with --normal"

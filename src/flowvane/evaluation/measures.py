@@ -25,6 +25,7 @@ def measure(predictions: Predictions) -> dict[str, Any]:
     known = predictions.probabilities.shape[1]
     confusion = confusion_matrix(truth, predictions.predicted, len(classes))
     rows = confusion.sum(axis=1)
+    classifies = known > 1
     alerts = Counts.of(truth > 0, predictions.alert)
     alerted = np.bincount(truth, predictions.alert, len(classes))
     per_class = {}
@@ -39,10 +40,12 @@ def measure(predictions: Predictions) -> dict[str, Any]:
             "auc": auc(truth == place, predictions.probabilities[:, place]) if place < known else None,
             "alerted": share(alerted[place], rows[place]),
         }
+        if not classifies:
+            per_class[name] |= dict.fromkeys(["precision", "tpr", "fpr", "f1", "auc"])
     return {
         "rows": len(truth),
-        "accuracy": share(np.trace(confusion), len(truth)),
-        "macro_f1": macro_f1(confusion),
+        "accuracy": share(np.trace(confusion), len(truth)) if classifies else None,
+        "macro_f1": macro_f1(confusion) if classifies else None,
         "largest_class": classes[rows.argmax()],
         "largest_class_accuracy": share(rows.max(), len(truth)),
         "alert_accuracy": alerts.accuracy,
@@ -55,5 +58,5 @@ def measure(predictions: Predictions) -> dict[str, Any]:
         "auc": auc(truth > 0, predictions.attack_score),
         "unseen_classes": classes[known:],
         "classes": per_class,
-        "confusion_matrix": {"classes": classes, "counts": confusion.tolist()},
+        "confusion_matrix": {"classes": classes, "counts": confusion.tolist()} if classifies else None,
     }

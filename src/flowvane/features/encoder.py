@@ -89,12 +89,15 @@ class Encoder:
         """The model's features from `flows`, in its own order."""
         return feature_columns(flows, self.names)
 
-    def bits(self, columns: pl.DataFrame) -> np.ndarray:
-        """What the kernels take, features by rows: the bits of each float32 number and each category's code."""
-        series = columns.get_columns()
-        bits = np.empty((len(series), columns.height), np.int32)
-        count = len(self.numbers)
-        number_matrix(series[:count], bits[:count].view(np.float32))
+    def bits(self, columns: pl.DataFrame, other: np.ndarray | None = None) -> np.ndarray:
+        """What the kernels take, features by rows: the bits of each float32 number and each category's code.
+
+        `other` is what another encoder made of the same columns. Its numbers are kept and its codes overwritten.
+        """
+        series, count = columns.get_columns(), len(self.numbers)
+        bits = np.empty((len(series), columns.height), np.int32) if other is None else other
+        if other is None:
+            number_matrix(series[:count], bits[:count].view(np.float32))
         for row, (column, enum) in enumerate(zip(series[count:], self._enums, strict=True), count):
             bits[row] = category_codes(column, enum)
         return bits
@@ -134,7 +137,7 @@ def fit_encoder(sample: pl.DataFrame, is_number: Mapping[str, bool], knots: int 
     number_matrix([sample[name] for name in names], values)
     return Encoder(
         [_fit_number(name, column, knots) for name, column in zip(names, values, strict=True)],
-        [_fit_category(sample[name]) for name, numeric in is_number.items() if not numeric],
+        [fit_category(sample[name]) for name, numeric in is_number.items() if not numeric],
     )
 
 
@@ -161,7 +164,7 @@ def _knots(keys: np.ndarray, counts: np.ndarray, count: int) -> np.ndarray:
     return keys[np.unique([0, *inner, *around_zero, len(keys) - 1])]
 
 
-def _fit_category(column: pl.Series) -> Category:
+def fit_category(column: pl.Series, most: int = _CATEGORIES) -> Category:
     rows: Counter[str] = Counter()
     spelling: dict[str, str] = {}
     for value, count in sorted(as_text(column).fill_null("").alias("value").value_counts().rows(), key=_commonest):
@@ -169,7 +172,7 @@ def _fit_category(column: pl.Series) -> Category:
         spelling.setdefault(folded(value), value)
     # A value seen once can only be memorised.
     frequent = [value for value, count in sorted(rows.items(), key=_commonest) if count > 1 or len(column) < 100]
-    return Category(column.name, [spelling[value] for value in frequent[:_CATEGORIES]])
+    return Category(column.name, [spelling[value] for value in frequent[:most]])
 
 
 def _commonest(item: tuple[str, int]) -> tuple[int, str]:

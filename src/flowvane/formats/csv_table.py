@@ -8,7 +8,7 @@ from itertools import chain
 
 import polars as pl
 
-from flowvane.errors import InputError, NotFlowsError
+from flowvane.errors import NotFlowsError
 from flowvane.formats import numbers
 from flowvane.formats.account import REASON, Account
 from flowvane.formats.columns import key, role_of, tidy_names

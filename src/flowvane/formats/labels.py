@@ -6,7 +6,7 @@ from unicodedata import normalize
 
 import polars as pl
 
-from flowvane.errors import InputError, listed
+from flowvane.errors import InputError, NoBenignRowsError, listed
 from flowvane.formats import limits
 from flowvane.formats.columns import find, key
 from flowvane.formats.numbers import as_text
@@ -78,7 +78,7 @@ def benign_keys(classes: Iterable[str], normal: object) -> set[str]:
         found = keys & BENIGN_WORDS or (keys & {"0", "false"} if keys <= {"0", "1", "false", "true"} else set())
     if not found:
         wanted = "normal or benign" if normal is None else repr(str(normal))
-        raise InputError(
+        raise NoBenignRowsError(
             f"no benign rows: no label is {wanted} (the labels are {listed(names)}); name the benign one with --normal"
         )
     return found

@@ -43,7 +43,13 @@ def identify(source: Source) -> str | None:
 def read(source: Source, account: Account, options: ReadOptions) -> Iterator[pl.DataFrame]:
     schema = _SCHEMA | ({options.label: pl.String} if options.label and options.label_required else {})
     events = source.ahead(parse_json(chunk, schema, account) for chunk in source.chunks())
-    yield from table_flows((frame.filter(sensor.respelled(frame["event_type"], class_key) == "flow") for frame in events), "suricata", account, options, _LAYOUT)
+    yield from table_flows(
+        (frame.filter(sensor.respelled(frame["event_type"], class_key) == "flow") for frame in events),
+        "suricata",
+        account,
+        options,
+        _LAYOUT,
+    )
     if not account.records:
         notices.warning(f"{source.name}: no flow events; add 'flow' to the eve-log types in suricata.yaml")
 

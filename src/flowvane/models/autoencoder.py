@@ -21,7 +21,12 @@ class Autoencoder:
 
 
 def fit_autoencoder(
-    rows: Rows, units: int, rng: np.random.Generator, activation: Activation = "tanh", ridge: float = 1e-3
+    rows: Rows,
+    units: int,
+    rng: np.random.Generator,
+    activation: Activation = "tanh",
+    ridge: float = 1e-3,
+    bias_length: float = 1.0,
 ) -> Autoencoder:
     """Fewer units than inputs compress and more expand, both by ridge regression. At equal width β is orthogonal."""
     check_elm([units], activation, ridge)
@@ -29,7 +34,9 @@ def fit_autoencoder(
         orthonormal = np.linalg.qr(rng.normal(size=(max(rows.width, units), min(rows.width, units))))[0]
         bias = rng.normal(size=units)
         weights = orthonormal if units <= rows.width else orthonormal.T
-        hidden = Layer(weights.astype(rows.dtype), (bias / np.linalg.norm(bias)).astype(rows.dtype), activation)
+        hidden = Layer(
+            weights.astype(rows.dtype), (bias_length * bias / np.linalg.norm(bias)).astype(rows.dtype), activation
+        )
         gram, cross = gram_sums(rows, hidden, lambda block: block.x)
         if units == rows.width:  # the orthogonal Procrustes problem
             left, _, right = np.linalg.svd(cross)

@@ -22,7 +22,10 @@ def evaluation_page(result: Result, training: Result, model: str) -> Page:
         _verdict(result, training),
         [
             Section("Alerts", [alerts]),
-            Section("Classes", [parts.class_table(result), parts.confusion_table(result)]),
+            Section(
+                "Classes",
+                [parts.class_table(result), *([parts.confusion_table(result)] if result["confusion_matrix"] else [])],
+            ),
             Section("Curves", parts.alert_curves({"this model": result.get("curves")}, result), in_terminal=False),
             Section("Training", _training(training), in_terminal=False),
             parts.audit_section(result["audit"]),
@@ -55,6 +58,8 @@ def _verdict(result: Result, training: Result) -> list[str]:
         f"{decimals(result['macro_f1'])}; always guessing {result['largest_class']} gives "
         f"{percent(result['largest_class_accuracy'])}.",
     ]
+    if result["accuracy"] is None:
+        lines[1] = "This model is a baseline alone: it names no classes, and its AUC is that of the novelty."
     if rate is not None and rate > 2 * promised:
         lines.append(
             f"False alarms are {rate / promised:.0f} times the budget: these benign flows differ from those of "
@@ -67,11 +72,11 @@ def _verdict(result: Result, training: Result) -> list[str]:
 
 def _training(training: Result) -> list[Item]:
     fits = {fit.get("class", "all classes"): fit for fit in training["fits"]}
+    models = [[name, describe_fit(fit)] for name, fit in fits.items()]
+    models += [["novelty", "an ELM autoencoder of normal flows"]] * ("baseline" in training)
     return [
         f"Trained on {sum(training['rows'].values()):,} flows from {listed(training['inputs'])}, "
         f"with {counted(len(training['is_number']), 'feature')} and seed {training['options']['seed']}.",
-        Table(
-            ["For", "Model"], [[name, describe_fit(fit)] for name, fit in fits.items()], text_columns=2, wrapped=True
-        ),
+        Table(["For", "Model"], models, text_columns=2, wrapped=True),
         parts.training_charts({f"Training: {name}": fit for name, fit in fits.items()}, training.get("pca")),
     ]

@@ -1,0 +1,1 @@
+"""From scored flows to a few ranked, explained incidents."""

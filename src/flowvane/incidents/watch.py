@@ -1,0 +1,133 @@
+"""A detector watching flows go by: scores, host windows and evidence, batch by batch."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from flowvane.detector.model import Model
+from flowvane.detector.scoring import Judgement, judge
+from flowvane.errors import InputError, listed
+from flowvane.formats.times import UTC_TIME
+from flowvane.incidents import grouping
+from flowvane.incidents.acts import NEEDED, acts_of, has_hosts
+from flowvane.incidents.allow import Rule
+from flowvane.incidents.behaviour import Profile, readings
+from flowvane.incidents.grouping import NOVEL, STRAY
+from flowvane.incidents.windows import Windows
+
+UNUSUAL = 2.0
+"""The novelty that one normal flow in a hundred passes."""
+
+_MOST_CELLS, _MOST_SLOTS = 100_000, 100_000
+
+
+@dataclass
+class Tally:
+    flows: int = 0
+    alerts: int = 0
+    ordinary: int = 0
+    """Flows that are no probe and no part of a behaviour; `unusual` counts among these."""
+    unusual: int = 0
+    allowed_flows: int = 0
+    pruned_flows: int = 0
+    """Weak evidence that was given up to bound the memory."""
+    timeline: Counter[int] = field(default_factory=Counter)
+    flagged: Counter[int] = field(default_factory=Counter)
+    """Flows, and flows that are evidence, by the epoch second of their ten minutes."""
+
+
+class Watch:
+    def __init__(self, model: Model, rules: Sequence[Rule] = (), threshold: float = 0.0) -> None:
+        self.model, self.rules, self.threshold = model, rules, threshold
+        self.profile = Profile(**model.training["hosts"]["profile"])
+        self.tally = Tally()
+        self.strays: pl.DataFrame | None = None
+        self._windows = Windows()
+        self._cells: list[pl.DataFrame] = []
+        self._room = _MOST_CELLS
+
+    def see(self, flows: pl.DataFrame) -> None:
+        if not has_hosts(flows):
+            raise InputError(
+                f"incidents need a sensor's flows, with the columns {listed(NEEDED)}; for others use 'score'"
+            )
+        judgement = judge(self.model, flows)
+        acts = acts_of(flows, self.model.home, judgement.direction)
+        acts = self._with_kinds(acts, judgement, self.profile.beyond(readings(acts, self._windows)))
+        flagged = acts["kind"].is_not_null()
+        evidence = acts.filter(flagged)
+        allowed = np.any([np.zeros(evidence.height, bool), *(rule.matches(evidence) for rule in self.rules)], axis=0)
+        self._count(acts, evidence, judgement, int(allowed.sum()))
+        kept = [
+            name
+            for name in flows.columns
+            if name in ("src_ip", "dst_ip", "src_local", "dst_local") or name in self.model.features
+        ]
+        flow = flows[kept].filter(flagged).to_struct()
+        peak = pl.struct("signal", "window", "shown", "usual", "port", "protocol", "direction", flow=flow)
+        evidence = evidence.with_columns(allowed=allowed, peak=peak)
+        stray = pl.col("kind") == STRAY
+        self._fold(evidence.filter(stray & ~pl.col("allowed")))
+        self._cells.append(grouping.cells_of(evidence.filter(~stray)))
+        if sum(cells.height for cells in self._cells) > self._room or len(self._cells) > 200:
+            self._prune()
+
+    def _with_kinds(self, acts: pl.DataFrame, judgement: Judgement, beyond: pl.DataFrame) -> pl.DataFrame:
+        """Each flow is evidence of one kind at most: a behaviour, a stray probe, a known class, or novel."""
+        by_class, by_novelty = judgement.alerts(self.model)
+        limits = self.model.thresholds
+        known = (by_class | by_novelty) & (judgement.prediction > 0)
+        excess = np.maximum(
+            (judgement.attack_log_odds - limits.get("attack", np.inf)) / 2,
+            judgement.novelty - limits.get("novelty", np.inf),
+        )
+        kinds = pl.Series([None, NOVEL, *self.model.classes[1:]], dtype=pl.String)
+        alert = kinds.gather(np.where(known, judgement.prediction.astype(int) + 1, by_class | by_novelty))
+        behaviour = beyond.select("row", "signal", "window", "shown", "usual", "kind", "score", "flows", "since")
+        return (
+            acts.with_row_index("row")
+            .with_columns(alert=alert, excess=excess)
+            .join(behaviour, on="row", how="left", maintain_order="left")
+            .with_columns(
+                kind=pl.coalesce("kind", pl.when("probe").then(pl.lit(STRAY)).when(~pl.col("reply")).then("alert")),
+                strength=pl.coalesce("score", "excess"),
+                earlier=pl.col("flows").fill_null(1) - 1,
+                since=pl.coalesce(pl.col("since").cast(UTC_TIME), pl.col("time").to_physical().cast(UTC_TIME)),
+                time=pl.col("time").to_physical().cast(UTC_TIME),
+                position=pl.col("row").cast(pl.Int64) + self.tally.flows,
+            )
+        )
+
+    def _count(self, acts: pl.DataFrame, evidence: pl.DataFrame, judgement: Judgement, allowed: int) -> None:
+        tally = self.tally
+        ordinary = (acts["signal"].is_null() & ~acts["probe"]).to_numpy()
+        tally.flows += acts.height
+        tally.alerts += acts.height - acts["alert"].null_count()
+        tally.allowed_flows += allowed
+        tally.ordinary += int(ordinary.sum())
+        tally.unusual += int((judgement.novelty[ordinary] > UNUSUAL).sum())
+        for counter, part in ((tally.timeline, acts), (tally.flagged, evidence.filter(pl.col("kind") != STRAY))):
+            if len(counter) < _MOST_SLOTS:
+                counter.update(dict((part["time"].dt.epoch("s") // 600 * 600).value_counts().rows()))
+
+    def _fold(self, probes: pl.DataFrame) -> None:
+        if probes.height:
+            one = probes.with_columns(host=pl.lit("various"), strength=0.0, earlier=pl.lit(0, pl.Int64))
+            cells = grouping.cells_of(one).with_columns(slot=pl.lit(0).cast(UTC_TIME))
+            self.strays = grouping.compacted([cells] if self.strays is None else [self.strays, cells])
+
+    def _prune(self) -> None:
+        """Past the limit, the weakest cells go, though never one that is an incident by itself."""
+        cells = grouping.compacted(self._cells)
+        weak = (grouping.score().rank("ordinal", descending=True) > _MOST_CELLS // 2) & (
+            grouping.score() < self.threshold
+        )
+        self.tally.pruned_flows += int(cells.filter(weak)["flows"].sum())
+        self._cells = [cells.filter(~weak)]
+        self._room = max(_MOST_CELLS, 2 * self._cells[0].height)
+
+    def episodes(self) -> pl.DataFrame:
+        return grouping.episodes(grouping.compacted(self._cells))

@@ -1,0 +1,48 @@
+"""`flowvane.train`."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from flowvane.detector.detector import Detector
+from flowvane.detector.options import TrainOptions, as_names, as_widths
+from flowvane.formats.options import ReadOptions
+from flowvane.formats.reading import Flows, Reader
+from flowvane.incidents.learning import learn
+
+
+def train(
+    flows: Flows,
+    *,
+    model: str | None = None,
+    trainer: str | None = None,
+    label: str | None = None,
+    normal: object = None,
+    features: str | Sequence[str] | None = None,
+    drop: str | Sequence[str] | None = None,
+    hidden: int | str | Sequence[int] | None = None,
+    pca: float | None = None,
+    epochs: int | None = None,
+    seed: int = 0,
+    false_alarms: float = 0.001,
+    home_net: str | Sequence[str] | None = None,
+    timezone: str = "UTC",
+    since: str | datetime | None = None,
+    until: str | datetime | None = None,
+) -> Detector:
+    """Learn a detector from paths, or from a Polars or pandas frame. The options are those of `flowvane train`."""
+    options = TrainOptions(
+        model=model,
+        trainer=trainer,
+        label=label,
+        normal=None if normal is None else str(normal),
+        features=as_names(features) or None,
+        drop=as_names(drop),
+        hidden=as_widths(hidden),
+        pca=pca,
+        epochs=epochs,
+        seed=seed,
+        false_alarms=false_alarms,
+        home_net=as_names(home_net),
+    )
+    reader = Reader(flows, ReadOptions(label, timezone=timezone, since=since, until=until))
+    return learn(reader.collect(), reader.accounts, options)
