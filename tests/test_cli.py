@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 import flowvane
+from flowvane.simulate.network import ATTACKERS
 
 
 @pytest.fixture
@@ -51,6 +52,8 @@ def test_evaluate_names_classes_that_training_never_saw(cli, model_file, tuesday
         ("a,label\n1,normal\n1,dos\n", [], "nothing to learn"),
         ("id,label\n1,normal\n2,dos\n", [], "no column can be a feature"),
         ("a,label\n" + "".join(f"1,c{n}\n" for n in range(300)), [], "limit of 200 classes"),
+        ("a,kind\n1,normal\n2,dos\n", [], "cannot tell whether kind is the label"),
+        ("a,b\n1,2\n", ["--trainer", "lm"], "needs labelled attacks"),
         ("a,label\n1,normal\n", ["--trainer", "sgd"], "choose from"),
         ("a,label\n1,normal\n", ["--hidden", "wide"], "--hidden"),
         ("a,label\n1,normal\n", ["--pca", "1.5"], "--pca"),
@@ -90,7 +93,8 @@ def test_demo_says_that_it_is_simulated(cli):
     result = cli("demo")
     assert result.status == 0
     assert "simulated" in result.out.splitlines()[0]
-    assert "10.0.1.23" in result.out
+    found = [line for line in result.out.splitlines() if line.startswith(("critical", "high", "medium"))]
+    assert all(any(host in line for line in found) for host in ATTACKERS.values())
 
 
 def test_help_imports_nothing_heavy():

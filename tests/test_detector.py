@@ -107,7 +107,7 @@ def test_thresholds_keep_their_promise_on_average():
 
 def test_too_few_benign_rows_are_named(monday, caplog):
     calibration = flowvane.train(monday.sample(1_000, seed=0)).training["calibration"]
-    assert 1 < calibration["supported"] * (calibration["benign_rows"] + 1) <= 2  # the classifier's and the baseline's
+    assert calibration["supported"] == 1 / (calibration["benign_rows"] + 1)
     assert f"support a false-alarm rate of {calibration['supported']:.2%}" in caplog.text
 
 

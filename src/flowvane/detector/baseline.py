@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from flowvane.blocks.rows import Rows
+from flowvane.detector.holdout import is_common
 from flowvane.detector.view import Baseline, View
 from flowvane.errors import InputError
 from flowvane.features.networks import DIRECTIONS, Home
@@ -18,7 +19,7 @@ from flowvane.models.layers import Layer
 
 FEWEST_ROWS = 10
 _UNITS, _RIDGE_PER_ROW = 128, 1e-4
-_FITTED_ROWS, _CALIBRATION_ALARMS, _CALIBRATION_SHARE = 16_000, 10, 0.25
+_FITTED_ROWS, _CALIBRATION_ALARMS, _CALIBRATION_SHARE = 12_000, 10, 0.25
 _ROWS_FOR_A_DIRECTION = 100
 _LEVELS = 40
 
@@ -42,7 +43,7 @@ def fit_baseline(
         views.append(view)
         held = rows if direction == busiest else held
     rows_by_direction = dict(zip(DIRECTIONS, counts.tolist(), strict=True)) if home else {"all": flows.height}
-    return views, {"rows": rows_by_direction, "calibration_rows": held, "supported": max(budget, 1 / (held + 1))}
+    return views, {"rows": rows_by_direction, "calibration_rows": held}
 
 
 def _fit_one(
@@ -79,7 +80,7 @@ def _held_out(flows: pl.DataFrame, is_number: Mapping[str, bool], rng: np.random
         order = flows["time"].to_physical().fill_null(0).rank("ordinal").to_numpy()
         return order > (1 - _CALIBRATION_SHARE) * flows.height
     _, places, copies = np.unique(row_hashes(flows, is_number), return_inverse=True, return_counts=True)
-    held = ((rng.random(len(copies)) < _CALIBRATION_SHARE) & (copies < max(0.02 * flows.height, 2)))[places]
+    held = ((rng.random(len(copies)) < _CALIBRATION_SHARE) & ~is_common(copies, flows.height))[places]
     # A few distinct rows leave nothing to hold out but their copies.
     return held if held.any() and not held.all() else rng.permutation(flows.height) < _CALIBRATION_SHARE * flows.height
 

@@ -8,6 +8,7 @@ import polars as pl
 _VALIDATION_SHARE, _VALIDATION_ROWS = 0.1, 4_000
 _CALIBRATION_SHARE, _CALIBRATION_ALARMS = 0.2, 10
 _FEWEST_TO_SHARE = 10
+_FEW_COPIES, _COMMON_SHARE = 4, 0.001
 
 
 class Part(NamedTuple):
@@ -44,18 +45,25 @@ def hold_out(
     share = validation_share or min(_VALIDATION_SHARE, _VALIDATION_ROWS / len(rows))
     side = np.zeros(len(rows), np.int8)
     class_rows = np.bincount(y)
-    # A row that makes up much of its class must be learned, so it is never held out.
-    free = (group == np.arange(len(rows))) & ((alike == 1) | (alike < 0.02 * class_rows[classes]))
+    common = is_common(alike, class_rows[classes[group]])
+    free = (group == np.arange(len(rows))) & ~common
     for c in range(len(class_rows)):
         groups = rng.permutation(np.flatnonzero(free & (classes == c)))
         if len(groups) >= _FEWEST_TO_SHARE:
-            checked = max(round(share * len(groups)), 1)
-            side[groups[:checked]] = 1
+            side[groups[: max(round(share * len(groups)), 1)]] = 1
             if c == 0:
                 side[groups[-_calibration_rows(len(groups), budget) :]] = 2
     side = side[group]
     side[(side == 2) & (classes != 0)] = 3
-    return Holdout(*(Part(rows[side == s], copies[side == s]) for s in range(3)))
+    fit, calibration = (Part(rows[side == s], copies[side == s]) for s in (0, 2))
+    # Common rows are much of the traffic to come, so validation has its share of them too.
+    checked = (side == 1) | (common & (side == 1).any())
+    return Holdout(fit, Part(rows[checked], np.where(common, share * copies, copies)[checked]), calibration)
+
+
+def is_common(copies: np.ndarray, among: np.ndarray | int) -> np.ndarray:
+    """A row that makes up a noticeable part of its class must be learned, so it is never held out."""
+    return (copies > _FEW_COPIES) & (copies > _COMMON_SHARE * among)
 
 
 def _calibration_rows(benign: int, budget: float) -> int:

@@ -22,6 +22,12 @@ class Lesson:
     hashes: np.ndarray
     holdout: Holdout
 
+    @property
+    def kept_for_threshold(self) -> np.ndarray:
+        """Marks the rows that no model may be fitted on, with their copies."""
+        kept = pl.Series(self.hashes[self.holdout.calibration.rows])
+        return pl.Series(self.hashes).is_in(kept.implode()).to_numpy()
+
     @classmethod
     def of(
         cls,

@@ -23,7 +23,8 @@ class Judgement(NamedTuple):
     direction: np.ndarray
 
     def probabilities(self) -> np.ndarray:
-        return softmax(np.pad(self.log_odds.astype(np.float64), [(0, 0), (1, 0)]))
+        logits = np.pad(self.log_odds.astype(np.float64), [(0, 0), (1, 0)])
+        return softmax(logits) if self.log_odds.shape[1] else np.ones_like(logits)
 
     def alerts(self, model: Model) -> tuple[np.ndarray, np.ndarray]:
         """Those of the classifier, and those of the baseline."""

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from flowvane.detector.lesson import Lesson
 from flowvane.errors import notices
@@ -21,26 +20,32 @@ def threshold_for(benign_scores: np.ndarray, budget: float) -> float:
 
 
 def calibrate(
-    score: Callable[[pl.DataFrame], np.ndarray], lesson: Lesson, budget: float
+    score: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]], lesson: Lesson, budget: float
 ) -> tuple[float, dict[str, Any]]:
-    """The threshold on `score`, a log-odds of attack, and a record of what it rests on."""
-    held = lesson.holdout.calibration
-    supported = max(budget, 1 / (len(held.rows) + 1))
+    """The threshold on a log-odds of attack, and a record of what it rests on.
+
+    For some of the lesson's rows, `score` gives their log-odds and marks those that alert anyway, by their novelty.
+    """
+    held = lesson.holdout.calibration.rows
     # Rows that repeat very often are never held out, yet their alarms count against the budget too.
     benign = np.flatnonzero(lesson.y == 0)
     every = benign[:: max(int(len(benign) * budget / 10), 1)]
-    unseen, overall = np.split(score(lesson.flows[np.concatenate([held.rows, every])]), [len(held.rows)])
-    threshold = max(threshold_for(unseen, budget) if len(unseen) else 0.0, threshold_for(overall, budget))
-    return threshold, {"benign_rows": len(unseen), "supported": supported}
+    thresholds = [] if len(held) else [0.0]
+    for rows in filter(len, (held, every)):
+        odds, anyway = score(rows)
+        # Whatever the baseline spends, the classifier keeps half of the budget.
+        thresholds.append(min(threshold_for(np.where(anyway, np.inf, odds), budget), threshold_for(odds, budget / 2)))
+    return max(thresholds), promise(len(held), budget)
 
 
-def warn_if_unsupported(calibration: dict[str, Any], share: float) -> None:
-    """`share` is the part of the budget that each of the classifier and the baseline has."""
-    rows, budget, supported = calibration["benign_rows"], calibration["budget"], calibration["supported"]
+def promise(rows: int, budget: float) -> dict[str, Any]:
+    """What this many held-out benign rows support, with a notice if that is less than was asked."""
+    supported = max(budget, 1 / (rows + 1))
     if not rows:
         notices.warning("too few distinct benign rows to hold any out, so no false-alarm rate can be promised")
     elif supported > budget:
         notices.warning(
             f"only {rows:,} benign rows could be held out for the alert threshold; they support a false-alarm rate of "
-            f"{supported:.2%}, and {100 * budget:g}% needs about {round(1 / share):,} of them"
+            f"{supported:.2%}, and {100 * budget:g}% needs about {round(1 / budget):,} of them"
         )
+    return {"benign_rows": rows, "budget": budget, "supported": supported}

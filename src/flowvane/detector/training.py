@@ -19,13 +19,16 @@ from flowvane.detector.prepare import prepare
 from flowvane.detector.recipes import RECIPES
 from flowvane.detector.scoring import judge
 from flowvane.detector.sketch import sketch_of
-from flowvane.detector.thresholds import calibrate, warn_if_unsupported
+from flowvane.detector.thresholds import calibrate, promise
 from flowvane.detector.view import against_benign
 from flowvane.features.networks import Home
 from flowvane.features.projection import VARIANCE_KEPT, fit_projection
 from flowvane.features.selection import check_alike, select_features
 from flowvane.features.values import row_hashes
 from flowvane.formats.account import Account
+
+# Of the false-alarm budget. Chosen by holding attack classes out: the classifier catches many unknown attacks too.
+_BASELINE_SHARE = 0.25
 
 
 def fit_detector(
@@ -42,49 +45,32 @@ def fit_detector(
     normal = labels.y == 0 if classify else labels.y <= 0
     if suspect is not None and (normal & ~suspect).sum() >= FEWEST_ROWS:
         normal &= ~suspect
-    with_baseline = not classify or int(normal.sum()) >= FEWEST_ROWS
-    share = options.false_alarms / (classify + with_baseline)
     with serial_blas():
         if classify:
-            model, hashes = _fit_classifier(flows, labels, accounts, options, share, rng)
+            lesson = Lesson.of(flows, labels, options, rng, best.VALIDATION_SHARE if options.model == "best" else None)
+            check_alike(accounts, lesson.selection.is_number)
+            model = _fit_classifier(lesson, options, rng)
+            normal[labels.y >= 0] &= ~lesson.kept_for_threshold
+            if normal.sum() >= FEWEST_ROWS:
+                _add_baseline(model, flows.filter(normal), home, _BASELINE_SHARE * options.false_alarms, rng)
+            calibration = _set_attack_threshold(model, flows.filter(labels.y >= 0), lesson, options.false_alarms)
         else:
             selection = select_features(flows, None, options.features, options.drop)
             check_alike(accounts, selection.is_number)
-            record = {"is_number": selection.is_number, "left_out": selection.left_out, "fits": [], "calibration": {}}
-            model = Model([], labels.classes[:1], {}, record, np.empty(0))
-            hashes = row_hashes(flows.filter(normal), selection.is_number)
-        parts = [model.training["calibration"]] if classify else []
-        if with_baseline:
-            views, record = fit_baseline(flows.filter(normal), model.is_number, home, share, rng)
-            model.views += views
-            model.thresholds["novelty"], model.training["baseline"] = float(-np.log10(share)), record
-            parts.append({"benign_rows": record["calibration_rows"], "supported": record["supported"]})
-    calibration = {
-        "budget": options.false_alarms,
-        "supported": min(sum(part["supported"] for part in parts), 1.0),
-        "benign_rows": min(part["benign_rows"] for part in parts),
-    }
-    warn_if_unsupported(calibration, share)
-    record = model.training | _provenance(labels, accounts, options) | {"calibration": calibration}
-    return Detector(
-        model.views, model.classes, model.thresholds, record, sketch_of(hashes), home if with_baseline else None
-    )
+            flows = flows.filter(normal)
+            sketch = sketch_of(row_hashes(flows, selection.is_number))
+            model = Model([], labels.classes[:1], {}, asdict(selection) | {"fits": []}, sketch)
+            _add_baseline(model, flows, home, options.false_alarms, rng)
+            calibration = promise(model.training["baseline"]["calibration_rows"], options.false_alarms)
+    model.training |= _provenance(labels, accounts, options) | {"calibration": calibration}
+    return Detector(**vars(model))
 
 
-def _fit_classifier(
-    flows: pl.DataFrame,
-    labels: Labels,
-    accounts: list[Account],
-    options: TrainOptions,
-    budget: float,
-    rng: np.random.Generator,
-) -> tuple[Model, np.ndarray]:
-    lesson = Lesson.of(flows, labels, options, rng, best.VALIDATION_SHARE if options.model == "best" else None)
-    is_number = lesson.selection.is_number
-    check_alike(accounts, is_number)
+def _fit_classifier(lesson: Lesson, options: TrainOptions, rng: np.random.Generator) -> Model:
     recipe = RECIPES[options.model if options.model in RECIPES else options.trainer or "adam"]
     recipe = replace(recipe, hidden=options.hidden or recipe.hidden, epochs=options.epochs)
     keep, most = (options.pca, None) if options.pca else (VARIANCE_KEPT, recipe.most_components)
+    is_number = lesson.selection.is_number
     projection = fit_projection(lesson.flows, is_number, lesson.y, keep, rng, most, among=lesson.holdout.fit.rows)
     assert projection.pca is not None
     prepared = prepare(lesson, projection)
@@ -94,12 +80,26 @@ def _fit_classifier(
         layers, fit = recipe.fit_or_restart(prepared.fit, prepared.validation, prepared.classes, rng)
         views, fits = [prepared.view(against_benign(layers), range(1, prepared.classes))], [fit]
     pca = {"components": projection.pca.count, "contribution_rates": projection.pca.contribution_rates.tolist()}
-    record = {"is_number": is_number, "left_out": lesson.selection.left_out, "pca": pca, "fits": fits}
-    model = Model(views, lesson.classes, {}, record, np.empty(0))
-    model.thresholds["attack"], record["calibration"] = calibrate(
-        lambda some: judge(model, some).attack_log_odds, lesson, budget
+    return Model(
+        views, lesson.classes, {}, asdict(lesson.selection) | {"pca": pca, "fits": fits}, sketch_of(lesson.hashes)
     )
-    return model, lesson.hashes
+
+
+def _add_baseline(
+    model: Model, normal: pl.DataFrame, home: Home | None, budget: float, rng: np.random.Generator
+) -> None:
+    views, model.training["baseline"] = fit_baseline(normal, model.is_number, home, budget, rng)
+    model.views += views
+    model.home, model.thresholds["novelty"] = home, float(-np.log10(budget))
+
+
+def _set_attack_threshold(model: Model, flows: pl.DataFrame, lesson: Lesson, budget: float) -> dict[str, Any]:
+    def score(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        judgement = judge(model, flows[rows])
+        return judgement.attack_log_odds, judgement.alerts(model)[1]
+
+    model.thresholds["attack"], calibration = calibrate(score, lesson, budget)
+    return calibration
 
 
 def _provenance(labels: Labels, accounts: list[Account], options: TrainOptions) -> dict[str, Any]:

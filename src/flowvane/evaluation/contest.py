@@ -48,11 +48,15 @@ def run_own(name: str, train: pl.DataFrame, test: pl.DataFrame, options: TrainOp
 def run_rival(rival: Rival, train: pl.DataFrame, test: pl.DataFrame, options: TrainOptions) -> Outcome:
     # The seed that gives flowvane's models their threshold rows gives the rival the same ones.
     lesson = Lesson.of(train, Labels.of(train, [], options), options, np.random.default_rng(options.seed))
-    rows = np.flatnonzero(~np.isin(lesson.hashes, lesson.hashes[lesson.holdout.calibration.rows]))
+    rows = np.flatnonzero(~lesson.kept_for_threshold)
     flows, y = lesson.flows[rows], lesson.y[rows]
     start = time.perf_counter()
     fitted = FittedRival(rival, flows, lesson.selection.is_number, y, len(lesson.classes), options.seed)
-    threshold, _ = calibrate(lambda some: attack_log_odds(fitted.probabilities(some)), lesson, options.false_alarms)
+
+    def odds_of(some: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return attack_log_odds(fitted.probabilities(lesson.flows[some])), np.zeros(len(some), bool)
+
+    threshold, _ = calibrate(odds_of, lesson, options.false_alarms)
     trained = time.perf_counter()
     probabilities = fitted.probabilities(test)
     scored = time.perf_counter()

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from flowvane.errors import FlowvaneError, InputError, notices
+from flowvane.formats.columns import find
 
 DIRECTIONS = ("outbound", "internal", "inbound", "external")
 OUTBOUND, INTERNAL, INBOUND, EXTERNAL = range(4)
@@ -75,11 +76,12 @@ class Home:
         return Networks(map(ipaddress.ip_network, (*self.networks, *_ON_THE_LINK)))
 
     def directions(self, flows: pl.DataFrame) -> np.ndarray:
-        if not {"src_ip", "dst_ip"} <= set(flows.columns):
+        names = {side: find(flows.columns, f"{side}_ip") or "" for side in ("src", "dst")}
+        if not all(names.values()):
             raise InputError("the model tells inbound from outbound flows, so it needs the columns src_ip and dst_ip")
         inside = []
-        for side in ("src", "dst"):
-            at_home = self._networks.contain(flows[f"{side}_ip"])
+        for side, name in names.items():
+            at_home = self._networks.contain(flows[name])
             if self.trusts_sensor and flows.schema.get(f"{side}_local") == pl.Boolean:
                 at_home = at_home | flows[f"{side}_local"].fill_null(False).to_numpy()
             inside.append(at_home)

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from flowvane.features.encoder import Category, Encoder, Number, fit_category
+from flowvane.features.encoder import Encoder, Number, fit_category
 from flowvane.features.lookup import log_keys
 from flowvane.features.values import number_matrix
+from flowvane.formats.columns import role_of
 
-_CATEGORIES = 16
+_BEYOND = 2.0
+_CATEGORIES, _COMMON_PORT_SHARE = 16, 0.002
 # In units of a feature's small values. Beyond 8, asinh is a logarithm, so one far knot does for the rest.
 _KNOTS = np.array([-1e18, -8, -1, 0, 0.125, 0.5, 2, 8, 1e18])
 # So that a feature which hardly varied in training does not drown the others when it does.
@@ -22,33 +24,45 @@ def fit_scaled(flows: pl.DataFrame, is_number: Mapping[str, bool]) -> tuple[Enco
     names = [name for name, numeric in is_number.items() if numeric]
     values = np.empty((len(names), flows.height), np.float32)
     number_matrix([flows[name] for name in names], values)
-    numbers, usual = [], {}
+    numbers, blocks, usual = [], [], {}
     for name, column in zip(names, values, strict=True):
         known = np.sort(column[np.isfinite(column)]) if np.isfinite(column).any() else np.zeros(1, np.float32)
-        sizes = np.abs(known[known != 0])
-        unit = float(np.clip(np.quantile(sizes, 0.1), 1e-12, 1e12)) if len(sizes) else 1.0
         usual[name] = known[(np.array([0.01, 0.5, 0.99]) * len(known)).astype(int)].tolist()
-        knots = log_keys(unit * _KNOTS)
-        middle = float(np.interp(log_keys(np.array(usual[name][1:2]))[0], knots, np.arange(len(knots))))
-        numbers.append(Number(name, knots.tolist(), middle, False))
+        number, rows = _fit_number(name, known)
+        numbers.append(number)
+        blocks.append(rows)
     categories = [fit_category(flows[name], _CATEGORIES) for name, numeric in is_number.items() if not numeric]
     usual |= {category.name: list(category.values[:3]) for category in categories}
     encoder = Encoder(numbers, categories)
 
-    blocks = [_rows_of(feature) for feature in encoder.features]
+    blocks += [np.eye(category.slots) for category in categories]
     columns = np.cumsum([0, *(block.shape[1] for block in blocks)])
     table = np.zeros((encoder.slot_starts[-1] + 2, columns[-1]), np.float32)
     for block, row, column in zip(blocks, encoder.slot_starts, columns, strict=False):
         table[row : row + len(block), column : column + block.shape[1]] = block
     x = encoder.look_up(encoder.positions(flows), table)
     deviation = np.sqrt(x.var(axis=0) + _RARE_SHARE)
-    deviation[: len(numbers)] = np.maximum(deviation[: len(numbers)], _LEAST_DEVIATION)
+    heights = columns[: len(numbers)]
+    deviation[heights] = np.maximum(deviation[heights], _LEAST_DEVIATION)
     table[: encoder.slot_starts[1]] -= x.mean(axis=0)
     return encoder, table / deviation, usual
 
 
-def _rows_of(feature: Number | Category) -> np.ndarray:
-    if isinstance(feature, Category):
-        return np.eye(feature.slots)
-    heights = np.arcsinh(_KNOTS)
-    return np.append(heights, np.interp(feature.usual, np.arange(len(heights)), heights))[:, None]
+def _fit_number(name: str, ordered: np.ndarray) -> tuple[Number, np.ndarray]:
+    """Its table rows hold its height. A port's also mark the common ports, as 25 is not nearly 22."""
+    sizes = np.abs(ordered[ordered != 0])
+    unit = float(np.clip(np.quantile(sizes, 0.1), 1e-12, 1e12)) if len(sizes) else 1.0
+    ports, counts = np.unique(ordered if role_of(name) == "dst_port" else ordered[:0], return_counts=True)
+    common = ports[counts >= _COMMON_PORT_SHARE * len(ordered)]
+    common = common[np.argsort(-counts[np.isin(ports, common)], kind="stable")[:_CATEGORIES]]
+    ends = np.clip(ordered[[0, -1]], -1e17 * unit, 1e17 * unit)
+    places = np.concatenate([unit * _KNOTS, ends, common - 0.5, common, common + 0.5])
+    knots, first = np.unique(log_keys(places), return_index=True)
+    marks = places[first, None] == common
+    heights = np.arcsinh(places[first] / unit)
+    # Growth past all that training saw counts for more: an autoencoder follows its inputs some way by itself.
+    heights += _BEYOND * (heights - np.clip(heights, *np.arcsinh(ends / unit)))
+    rows = np.column_stack([heights, marks, *[~marks.any(axis=1)] * bool(len(common))])
+    middle = float(np.interp(log_keys(ordered[len(ordered) // 2 :][:1])[0], knots, np.arange(len(knots))))
+    missing = [np.interp(middle, np.arange(len(knots)), column) for column in rows.T]
+    return Number(name, knots.tolist(), middle, False), np.vstack([rows, missing])

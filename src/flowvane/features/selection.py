@@ -18,7 +18,7 @@ _SAMPLE_ROWS = 200
 _REASONS = {
     "id": "a row id",
     "time": "a time",
-    "origin": "when or where",
+    "origin": "context",
     "src_ip": "an address",
     "dst_ip": "an address",
     "address": "an address",

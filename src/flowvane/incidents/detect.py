@@ -19,7 +19,7 @@ from flowvane.incidents.watch import Tally, Watch
 from flowvane.wording import counted, percent
 
 _EXAMPLES = 10
-_DRIFT_SHARE, _FLOWS_TO_TELL = 0.15, 100
+_DRIFT_SHARE, _FLOWS_TO_TELL = 0.3, 100
 
 
 @dataclass(frozen=True)

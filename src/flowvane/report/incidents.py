@@ -51,7 +51,7 @@ def incident_table(incidents: list[Result]) -> Table:
             Cell(incident["kind"], strong=True),
             Cell(incident["host"], incident["direction"]),
             Cell(incident["first_seen"][:19].replace("T", " "), f"for {_span(incident)}"),
-            Cell(_targets(incident), counted(incident["flows"], "flow")),
+            Cell(_targets(incident), f"({counted(incident['flows'], 'flow')})"),
             ". ".join(incident["reasons"]),
         ]
         for incident in incidents
