@@ -1,5 +1,6 @@
 """The baseline beside Isolation Forest, and unknown attacks beside XGBoost, at a false-alarm rate of 1%."""
 
+from itertools import product
 from statistics import mean
 
 import numpy as np
@@ -63,10 +64,10 @@ def unknown_classes() -> None:
     for name in ("TON_IoT", "UNSW-NB15"):
         train, test = splits.SPLITS[name]()
         benign, runs = test.filter(BENIGN), []
-        for attack in train.filter(~BENIGN)["label"].unique().sort():
+        for seed, attack in product(SEEDS, train.filter(~BENIGN)["label"].unique().sort()):
             known, unknown = train.filter(pl.col("label") != attack), test.filter(label=attack)
-            ours = flowvane.train(known, false_alarms=BUDGET)
-            aside = known.select(BENIGN & (pl.int_range(pl.len()).shuffle(0) % 5 == 0)).to_series()
+            ours = flowvane.train(known, false_alarms=BUDGET, seed=seed)
+            aside = known.select(BENIGN & (pl.int_range(pl.len()).shuffle(seed) % 5 == 0)).to_series()
             theirs = Boosted(known.filter(~aside))
             normal = theirs.classes.categories.index_of(benign["label"][0])
             threshold = np.quantile(theirs.probabilities(known.filter(aside))[:, normal], BUDGET)

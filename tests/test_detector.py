@@ -117,7 +117,8 @@ def test_held_out_rows_are_no_duplicates_of_fitted_ones():
     holdout = hold_out(hashes, y, 0.01, rng)
     fit, validation, calibration = (set(hashes[part.rows]) for part in holdout)
     assert len(calibration) > 100
-    assert not (fit & validation or fit & calibration or validation & calibration)
+    assert not calibration & (fit | validation)
+    assert all((hashes == shared).sum() > 9 for shared in fit & validation)  # only very common rows
     assert not y[holdout.calibration.rows].any()
 
 

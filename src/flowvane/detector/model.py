@@ -15,7 +15,7 @@ class Model:
     classes: list[str]
     """Benign first. A model without a classifier has only that one."""
     thresholds: dict[str, float]
-    """A flow alerts above either: `attack`, on its log-odds of being one, or `novelty`. One may be absent."""
+    """A flow alerts above either: `attack`, on its `Judgement.suspicion`, or `novelty`. One may be absent."""
     training: dict[str, Any] = field(repr=False)
     """How it was trained: options, data, PCA, error history. Plain JSON values."""
     sketch: np.ndarray = field(repr=False)

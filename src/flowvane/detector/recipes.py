@@ -63,6 +63,6 @@ RECIPES = {
     "cg": Recipe("bp", "cg", (64,), "tanh", 128),
     # An epoch's cost grows with the square of the weights.
     "lm": Recipe("bp", "lm", (16,), "tanh", 48),
-    "elm": Recipe("elm", None, (1024,), "relu", 128),
+    "elm": Recipe("elm", None, (1024,), "tanh", 128),
     "delm": Recipe("delm", None, (128, 128, 1024), "tanh", 128),
 }

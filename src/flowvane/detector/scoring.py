@@ -12,6 +12,8 @@ from flowvane.features.encoder import BLOCK_ROWS
 from flowvane.features.values import feature_columns
 from flowvane.models.layers import softmax
 
+_NOVELTY_WEIGHT = 2.0
+
 
 class Judgement(NamedTuple):
     log_odds: np.ndarray
@@ -26,10 +28,15 @@ class Judgement(NamedTuple):
         logits = np.pad(self.log_odds.astype(np.float64), [(0, 0), (1, 0)])
         return softmax(logits) if self.log_odds.shape[1] else np.ones_like(logits)
 
+    @property
+    def suspicion(self) -> np.ndarray:
+        """The classifier's evidence, helped by the novelty: an unknown attack is often a little of both."""
+        return self.attack_log_odds + _NOVELTY_WEIGHT * self.novelty
+
     def alerts(self, model: Model) -> tuple[np.ndarray, np.ndarray]:
         """Those of the classifier, and those of the baseline."""
         limits = model.thresholds
-        return self.attack_log_odds > limits.get("attack", np.inf), self.novelty > limits.get("novelty", np.inf)
+        return self.suspicion > limits.get("attack", np.inf), self.novelty > limits.get("novelty", np.inf)
 
 
 def judge(model: Model, flows: pl.DataFrame) -> Judgement:

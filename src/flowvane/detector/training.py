@@ -28,7 +28,7 @@ from flowvane.features.values import row_hashes
 from flowvane.formats.account import Account
 
 # Of the false-alarm budget. Chosen by holding attack classes out: the classifier catches many unknown attacks too.
-_BASELINE_SHARE = 0.25
+_BASELINE_SHARE = 0.1
 
 
 def fit_detector(
@@ -96,7 +96,7 @@ def _add_baseline(
 def _set_attack_threshold(model: Model, flows: pl.DataFrame, lesson: Lesson, budget: float) -> dict[str, Any]:
     def score(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         judgement = judge(model, flows[rows])
-        return judgement.attack_log_odds, judgement.alerts(model)[1]
+        return judgement.suspicion, judgement.alerts(model)[1]
 
     model.thresholds["attack"], calibration = calibrate(score, lesson, budget)
     return calibration

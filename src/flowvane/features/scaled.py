@@ -11,7 +11,8 @@ from flowvane.features.lookup import log_keys
 from flowvane.features.values import number_matrix
 from flowvane.formats.columns import role_of
 
-_BEYOND = 2.0
+# An autoencoder follows its inputs some way by itself, so growth far past training's largest value counts extra.
+_FAR, _FAR_WEIGHT = 10, 4
 _CATEGORIES, _COMMON_PORT_SHARE = 16, 0.002
 # In units of a feature's small values. Beyond 8, asinh is a logarithm, so one far knot does for the rest.
 _KNOTS = np.array([-1e18, -8, -1, 0, 0.125, 0.5, 2, 8, 1e18])
@@ -55,13 +56,12 @@ def _fit_number(name: str, ordered: np.ndarray) -> tuple[Number, np.ndarray]:
     ports, counts = np.unique(ordered if role_of(name) == "dst_port" else ordered[:0], return_counts=True)
     common = ports[counts >= _COMMON_PORT_SHARE * len(ordered)]
     common = common[np.argsort(-counts[np.isin(ports, common)], kind="stable")[:_CATEGORIES]]
-    ends = np.clip(ordered[[0, -1]], -1e17 * unit, 1e17 * unit)
-    places = np.concatenate([unit * _KNOTS, ends, common - 0.5, common, common + 0.5])
+    far = min(_FAR * max(float(ordered[-1]), unit), 1e17 * unit)
+    places = np.concatenate([unit * _KNOTS, [far], common - 0.5, common, common + 0.5])
     knots, first = np.unique(log_keys(places), return_index=True)
     marks = places[first, None] == common
     heights = np.arcsinh(places[first] / unit)
-    # Growth past all that training saw counts for more: an autoencoder follows its inputs some way by itself.
-    heights += _BEYOND * (heights - np.clip(heights, *np.arcsinh(ends / unit)))
+    heights += _FAR_WEIGHT * np.maximum(heights - np.arcsinh(far / unit), 0)
     rows = np.column_stack([heights, marks, *[~marks.any(axis=1)] * bool(len(common))])
     middle = float(np.interp(log_keys(ordered[len(ordered) // 2 :][:1])[0], knots, np.arange(len(knots))))
     missing = [np.interp(middle, np.arange(len(knots)), column) for column in rows.T]

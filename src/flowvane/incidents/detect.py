@@ -53,7 +53,10 @@ def detect(
     above, allowed = pl.col("score") >= threshold, pl.col("allowed")
     incidents, below = _described(detector, episodes.filter(above & ~allowed)), episodes.filter(~above & ~allowed)
     if watch.strays is not None:
-        incidents.append(_strays(watch.strays.row(0, named=True)))
+        # The first probes of a scan or a flood were taken for strays until its window filled.
+        strays = watch.strays.row(0, named=True)
+        strays["flows"] -= episodes.filter(pl.col("peak").struct["probe"])["earlier"].sum()
+        incidents += [_strays(strays)] if strays["flows"] > 0 else []
     drifted = tally.ordinary >= _FLOWS_TO_TELL and tally.unusual > _DRIFT_SHARE * tally.ordinary
     summary = {
         "files": [Path(account.name).name for account in reader.accounts],

@@ -67,7 +67,7 @@ class Watch:
             if name in ("src_ip", "dst_ip", "src_local", "dst_local") or name in self.model.features
         ]
         flow = flows[kept].filter(flagged).to_struct()
-        peak = pl.struct("signal", "window", "shown", "usual", "port", "protocol", "direction", flow=flow)
+        peak = pl.struct("signal", "window", "shown", "usual", "port", "protocol", "direction", "probe", flow=flow)
         evidence = evidence.with_columns(allowed=allowed, peak=peak)
         stray = pl.col("kind") == STRAY
         self._fold(evidence.filter(stray & ~pl.col("allowed")))
@@ -81,7 +81,7 @@ class Watch:
         limits = self.model.thresholds
         known = (by_class | by_novelty) & (judgement.prediction > 0)
         excess = np.maximum(
-            (judgement.attack_log_odds - limits.get("attack", np.inf)) / 2,
+            (judgement.suspicion - limits.get("attack", np.inf)) / 2,
             judgement.novelty - limits.get("novelty", np.inf),
         )
         kinds = pl.Series([None, NOVEL, *self.model.classes[1:]], dtype=pl.String)
