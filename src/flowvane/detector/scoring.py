@@ -12,7 +12,7 @@ from flowvane.features.encoder import BLOCK_ROWS
 from flowvane.features.values import feature_columns
 from flowvane.models.layers import softmax
 
-_NOVELTY_WEIGHT = 2.0
+_NOVELTY_WEIGHT, _EVERYDAY_NOVELTY = 2.0, 1.5
 
 
 class Judgement(NamedTuple):
@@ -23,6 +23,8 @@ class Judgement(NamedTuple):
     """Thresholds use this, as probabilities round to 1 long before the evidence stops growing."""
     novelty: np.ndarray
     direction: np.ndarray
+    doubt: np.ndarray
+    """What the novelty has added to each of the `log_odds`."""
 
     def probabilities(self) -> np.ndarray:
         logits = np.pad(self.log_odds.astype(np.float64), [(0, 0), (1, 0)])
@@ -31,7 +33,7 @@ class Judgement(NamedTuple):
     @property
     def suspicion(self) -> np.ndarray:
         """The classifier's evidence, helped by the novelty: an unknown attack is often a little of both."""
-        return self.attack_log_odds + _NOVELTY_WEIGHT * self.novelty
+        return self.attack_log_odds - self.doubt + _NOVELTY_WEIGHT * self.novelty
 
     def alerts(self, model: Model) -> tuple[np.ndarray, np.ndarray]:
         """Those of the classifier, and those of the baseline."""
@@ -44,7 +46,7 @@ def judge(model: Model, flows: pl.DataFrame) -> Judgement:
     rows, attacks = flows.height, len(model.classes) - 1
     result = Judgement(
         np.zeros((rows, attacks), np.float32),
-        *(np.zeros(rows, kind) for kind in (np.uint8, np.float32, np.float64, np.uint8)),
+        *(np.zeros(rows, kind) for kind in (np.uint8, np.float32, np.float64, np.uint8, np.float32)),
     )
     columns = feature_columns(flows, model.features)
 
@@ -67,6 +69,10 @@ def judge(model: Model, flows: pl.DataFrame) -> Judgement:
             errors = view.outputs(bits if len(own) == len(offsets) else bits.take(own, axis=1))[:, 0]
             result.novelty[start + own] = view.baseline.novelty(errors) + offsets[own]
         if attacks:
+            # A flow unlike the benign ones is less surely benign. But with directions, addresses would sway the class.
+            if not model.home:
+                result.doubt[block] = _NOVELTY_WEIGHT * np.maximum(result.novelty[block] - _EVERYDAY_NOVELTY, 0)
+                result.log_odds[block] += result.doubt[block, None]
             decide(*(part[block] for part in result[:3]))
 
     list(in_order(judge_block, range(0, rows, BLOCK_ROWS)))

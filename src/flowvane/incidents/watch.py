@@ -79,7 +79,7 @@ class Watch:
         """Each flow is evidence of one kind at most: a behaviour, a stray probe, a known class, or novel."""
         by_class, by_novelty = judgement.alerts(self.model)
         limits = self.model.thresholds
-        known = (by_class | by_novelty) & (judgement.prediction > 0)
+        known = (by_class | by_novelty) & (judgement.log_odds.max(axis=1, initial=-np.inf) > judgement.doubt)
         excess = np.maximum(
             (judgement.suspicion - limits.get("attack", np.inf)) / 2,
             judgement.novelty - limits.get("novelty", np.inf),
