@@ -164,3 +164,10 @@ def test_a_failed_save_leaves_the_old_model(detector, write, monkeypatch):
     with pytest.raises(flowvane.FlowvaneError, match="No space left"):
         detector.save(path)
     assert [file.read_text() for file in path.parent.iterdir()] == ["old"]
+
+
+def test_a_handful_of_distinct_rows_is_learned():
+    flows = pl.DataFrame(
+        {"^a.*$": ["x"] * 300 + ["y"] * 200, "label": ["normal"] * 270 + ["dos"] * 200 + ["normal"] * 30}
+    )
+    assert flowvane.evaluate(flowvane.train(flows), flows)["accuracy"] == 0.88

@@ -110,6 +110,11 @@ def test_the_budget_is_a_threshold_and_no_cap(site):
     assert [incident["kind"] for incident in incidents] == ["address scan"] * 60
 
 
+def test_a_flood_that_fills_a_short_training_log_is_still_a_flood():
+    flood = burst(2_000, 30, ["10.0.1.30"], ["10.0.0.5"], 902)
+    assert flowvane.detect(flowvane.train(flood), flood).incidents[0]["kind"] == "flood"
+
+
 def test_spam_is_named(site):
     assert detect(site, burst(200, 900, ["10.0.1.30"], SITES, 25)).incidents[0]["kind"] == "spam"
 

@@ -6,6 +6,8 @@ from typing import Any
 def percent(share: float | None) -> str:
     if share is None:
         return "-"
+    if 0 < share < 5e-6:
+        return "under 0.001%"
     return f"{share:.3%}" if 0 < share < 0.001 else f"{share:.2%}"
 
 

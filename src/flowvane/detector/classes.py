@@ -32,9 +32,11 @@ class Labels:
             known = flows[LABEL].is_not_null().to_numpy()
             try:
                 classes, y[known] = number_classes(flows[LABEL].drop_nulls(), options.normal)
-            except NoBenignRowsError:
-                if options.model != "baseline" or options.normal is not None or known.all():
+            except NoBenignRowsError as error:
+                if options.normal is not None or known.all():
                     raise
+                if options.model != "baseline":
+                    raise InputError(f"{error}, or learn the unlabelled flows with --model baseline") from None
                 classes, y[known] = ["normal", "attack"], 1  # the unlabelled flows are what there is to learn
         elif options.normal is not None:
             raise InputError("--normal is given, but these flows have no labels; name their column with --label")

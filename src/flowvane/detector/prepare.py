@@ -12,6 +12,8 @@ from flowvane.detector.view import View
 from flowvane.features.projection import Projection
 from flowvane.models.layers import Layer
 
+_FEWEST_ROWS = 1_000  # steps and weight decay go by the rows, so a handful of distinct ones must still be many
+
 
 @dataclass(frozen=True)
 class Prepared:
@@ -38,7 +40,8 @@ def prepare(lesson: Lesson, projection: Projection) -> Prepared:
 
     def rows_of(part: Part) -> Rows:
         # Copies of a row become its weight, spread over a few rows so that no batch is all one row.
-        repeats = np.ceil(part.copies / (2 * part.copies.mean())).astype(int)
+        heaviest = max(min(2 * part.copies.mean(), part.copies.sum() / _FEWEST_ROWS), 1)
+        repeats = np.ceil(part.copies / heaviest).astype(int)
         rows = np.repeat(part.rows, repeats)
         weight = np.repeat(part.copies / repeats, repeats) * class_weight[y[rows]]
         return Rows.of(positions.take(rows, axis=0), y[rows], weight).map(projection.of_positions)

@@ -27,8 +27,13 @@ _SWAP_REMEDY = (
 
 def within(flows: pl.DataFrame, hashes: np.ndarray, y: np.ndarray, features: Sequence[str]) -> list[Finding]:
     """What one set of flows shows by itself. Class 0 is benign."""
-    pairs = pl.DataFrame({"hash": hashes, "y": y}).group_by("hash", "y").len()
-    return [*_duplicates(pairs, len(y)), *_conflicts(pairs, len(y)), *_giveaways(flows, y, features)]
+    return from_counts(pl.DataFrame({"hash": hashes, "y": y}).group_by("hash", "y").len(), flows, y, features)
+
+
+def from_counts(pairs: pl.DataFrame, sample: pl.DataFrame, y: np.ndarray, features: Sequence[str]) -> list[Finding]:
+    """The same from the rows (`len`) per `hash` and class `y`, and a sample of the flows with their classes."""
+    rows = int(pairs["len"].sum())
+    return [*_duplicates(pairs, rows), *_conflicts(pairs, rows), *_giveaways(sample, y, features)]
 
 
 def _duplicates(pairs: pl.DataFrame, rows: int) -> Iterator[Finding]:

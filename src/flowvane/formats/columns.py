@@ -49,11 +49,17 @@ def with_role(columns: Iterable[str], role: Role) -> str | None:
     return next((column for column in columns if role_of(column) == role), None)
 
 
+def is_selector(name: str) -> bool:
+    """Whether Polars would take this name for a pattern."""
+    return name == "*" or (name.startswith("^") and name.endswith("$"))
+
+
 def tidy_names(cells: Iterable[str]) -> list[str]:
     """Header cells as column names: trimmed, never empty, never repeated."""
     names: dict[str, None] = {}
     for place, cell in enumerate(cells):
-        name = stem = cell.strip() or f"unnamed_{place}"
+        stem = cell.strip() or f"unnamed_{place}"
+        name = stem = f"_{stem}" if is_selector(stem) else stem
         copy = 0
         while name in names:
             copy += 1

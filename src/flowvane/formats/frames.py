@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from flowvane.errors import InputError
-from flowvane.formats.columns import tidy_names
+from flowvane.formats.columns import find, is_selector, tidy_names
 
 
 def is_frame(flows: object) -> bool:
@@ -15,8 +15,12 @@ def is_frame(flows: object) -> bool:
 
 def to_polars(flows: Any) -> pl.DataFrame:
     if isinstance(flows, pl.LazyFrame):
-        return flows.collect()
+        flows = flows.collect()
     if isinstance(flows, pl.DataFrame):
+        if any(map(is_selector, flows.columns)):
+            return pl.DataFrame(
+                [column.alias(name) for column, name in zip(flows, tidy_names(flows.columns), strict=True)]
+            )
         return flows
     if flows.ndim != 2:
         raise InputError("flows must be a table, not a single pandas column or row")
@@ -27,6 +31,13 @@ def to_polars(flows: Any) -> pl.DataFrame:
 def without(frame: pl.DataFrame, *names: str) -> pl.DataFrame:
     """`drop`, without the query planner, which takes long over a frame of many chunks."""
     return pl.DataFrame([column for column in frame if column.name not in names])
+
+
+def spelled_like(first: pl.DataFrame, frame: pl.DataFrame) -> pl.DataFrame:
+    """Files may spell one column in different ways."""
+    lacking = [name for name in first.columns if name not in frame.columns]
+    others = [name for name in frame.columns if name not in first.columns]
+    return frame.rename({other: name for name in lacking if (other := find(others, name))})
 
 
 def stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:

@@ -54,11 +54,12 @@ def tidy_labels(column: pl.Series) -> pl.Series:
     return text.replace(untidy) if untidy else text
 
 
-def class_counts(labels: pl.Series) -> dict[str, int]:
-    """Rows per class, largest first, each class in its commonest spelling."""
+def class_counts(labels: pl.Series, copies: pl.Series | None = None) -> dict[str, int]:
+    """Rows per class, largest first, each class in its commonest spelling. An entry may stand for `copies` rows."""
     spelling: dict[str, str] = {}
     counts: Counter[str] = Counter()
-    for value, rows in sorted(labels.drop_nulls().value_counts().rows(), key=lambda item: (-item[1], item[0])):
+    each = labels.value_counts() if copies is None else pl.DataFrame([labels, copies]).group_by(labels.name).sum()
+    for value, rows in sorted(each.drop_nulls().rows(), key=lambda item: (-item[1], item[0])):
         counts[spelling.setdefault(class_key(value), value)] += rows
     if len(counts) > limits.CLASSES:
         raise InputError(

@@ -50,6 +50,6 @@ def _batches(path: Path, name: str) -> Iterator[pl.DataFrame]:
         table = _scan(path)
         columns = table.collect_schema().names()
         check_width(name, len(columns))
-        table = table.rename(dict(zip(columns, tidy_names(columns), strict=True)))
+        table = table.select(pl.nth(place).alias(name) for place, name in enumerate(tidy_names(columns)))
         for start in range(0, table.select(pl.len()).collect().item(), _BATCH_ROWS):
             yield table.slice(start, _BATCH_ROWS).collect().with_row_index(LINE, start + 1)

@@ -11,9 +11,9 @@ import polars as pl
 
 from flowvane.errors import InputError, listed, notices
 from flowvane.formats.account import FILE, LINE, PAIRED, ROW, Account
-from flowvane.formats.columns import find, with_role
+from flowvane.formats.columns import with_role
 from flowvane.formats.folders import Inputs
-from flowvane.formats.frames import is_frame, stacked, to_polars, without
+from flowvane.formats.frames import is_frame, spelled_like, stacked, to_polars, without
 from flowvane.formats.options import ReadOptions
 from flowvane.formats.registry import recognise
 from flowvane.formats.source import open_source
@@ -77,7 +77,7 @@ class Reader:
     def collect(self) -> pl.DataFrame:
         frames: list[pl.DataFrame] = []
         for frame in self.batches():
-            frames.append(_spelled_like(frames[0], frame) if frames else frame)
+            frames.append(spelled_like(frames[0], frame) if frames else frame)
         return without(stacked(frames), ROW)
 
     def _records(self) -> Batches:
@@ -145,15 +145,10 @@ def _numbered(batches: Iterator[pl.DataFrame], account: Account) -> Batches:
 def _paths(flows: Any) -> list[Path]:
     given = [flows] if isinstance(flows, str | os.PathLike) else flows
     if not isinstance(given, list | tuple) or not given or not all(isinstance(p, str | os.PathLike) for p in given):
-        raise InputError(f"flows must be a path, a list of paths, or a Polars or pandas frame, not {flows!r:.60}")
+        raise InputError(
+            f"flows must be a path, a list of paths, or a Polars or pandas frame, not {type(flows).__name__}"
+        )
     return [Path(path) for path in given]
-
-
-def _spelled_like(first: pl.DataFrame, frame: pl.DataFrame) -> pl.DataFrame:
-    """Files may spell one column in different ways."""
-    lacking = [name for name in first.columns if name not in frame.columns]
-    others = [name for name in frame.columns if name not in first.columns]
-    return frame.rename({other: name for name in lacking if (other := find(others, name))})
 
 
 def read(

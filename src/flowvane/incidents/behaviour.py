@@ -62,9 +62,10 @@ class Profile:
         spared = pl.when(pl.col("hours") >= 4).then((pl.col("hours") // 10).clip(2)).otherwise(0)
         own = (
             read.group_by(*_KEYS, "habit", "host", "inside", hour)
-            .agg(pl.col("value").max())
+            .agg(pl.col("value").max(), guessing=(pl.col("kind") == "password guessing").any())
             .join(active, on=["host", "inside"])
-            .filter(pl.col("value").rank("ordinal", descending=True).over(*_KEYS, "host") == spared + 1)
+            .filter(~pl.col("guessing") | (pl.col("hours") >= 4))
+            .filter(pl.col("value").rank("ordinal", descending=True).over(*_KEYS, "habit", "host") == spared + 1)
         )
         hosts = active.group_by("inside").len("hosts")
         spared = pl.when(pl.col("hosts") >= 5).then((pl.col("hosts") // 50).clip(1)).otherwise(0)

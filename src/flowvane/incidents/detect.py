@@ -122,6 +122,8 @@ def _strays(cell: dict[str, Any]) -> dict[str, Any]:
 def _record(episode: dict[str, Any], score: float, reasons: list[str]) -> dict[str, Any]:
     first, last = (episode[name].strftime("%Y-%m-%dT%H:%M:%S.%fZ") for name in ("first_seen", "last_seen"))
     ports = [port for port in episode["ports"] if port]
+    # A window's count also covers the flows before its first alarm, whose ports and targets were not kept.
+    signal, count = episode["peak"]["signal"] or "", episode["peak"]["shown"]
     return {
         "id": hashlib.sha256(f"{episode['host']} {episode['kind']} {first}".encode()).hexdigest()[:16],
         "status": "close",
@@ -134,8 +136,8 @@ def _record(episode: dict[str, Any], score: float, reasons: list[str]) -> dict[s
         "last_seen": last,
         "flows": episode["flows"],
         "targets": episode["targets"][:_EXAMPLES],
-        "target_count": len(episode["targets"]),
+        "target_count": max(len(episode["targets"]), count if "peers" in signal else 0),
         "ports": ports[:_EXAMPLES],
-        "port_count": len(ports),
+        "port_count": max(len(ports), count if signal == "ports" else 0),
         "reasons": reasons,
     }

@@ -24,7 +24,7 @@ class Signal(NamedTuple):
     kind: pl.Expr
     key: pl.Expr
     """What its usual level is learned per: the service, or -1 for all."""
-    habit: bool
+    habit: bool | pl.Expr
     """Whether a host's own past excuses it. Failing at scale is never a good habit."""
     shown: pl.Expr
     """The count that a reason quotes."""
@@ -75,7 +75,9 @@ def _over(window: str) -> Iterator[Signal]:
     peers, few = port("peers") * ~mostly_failed, pl.when(mail | login).then(floor(8, 15)).otherwise(floor(50, 250))
     yield Signal("peers", window, peers, few, kind(mail, "spam", "fan-out"), service, True, peers, *counted)
     each, many = port("flows") // port("peers").clip(1), pl.when(login).then(floor(8, 25)).otherwise(floor(120, 1_200))
-    yield Signal("flows", window, each, many, kind(login, "password guessing", "flood"), service, True, each, *counted)
+    yield Signal(
+        "flows", window, each, many, kind(login, "password guessing", "flood"), service, ~mostly_failed, each, *counted
+    )
 
 
 def reason(name: str, window: str, count: int, usual: int, port: int, protocol: str) -> str:
