@@ -20,6 +20,7 @@ bench: .venv/.has-bench
 	$(BIN)/python benchmarks/readers.py
 	$(BIN)/python benchmarks/baseline.py
 	$(BIN)/python benchmarks/incidents.py
+	$(BIN)/python benchmarks/live.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

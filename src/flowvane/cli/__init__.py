@@ -48,7 +48,9 @@ def run(arguments: list[str]) -> int:
         say(f"flowvane: {error.format_message()} See --help.")
     except FlowvaneError as error:
         say(f"flowvane: {error}")
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+    except (BrokenPipeError, SystemExit) as error:  # the reader, such as `head`, has seen enough
+        if isinstance(error, SystemExit) and not isinstance(error.__context__, BrokenPipeError):
+            raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except OSError as error:

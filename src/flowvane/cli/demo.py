@@ -35,7 +35,7 @@ def demo(report: Report = None) -> None:
         show()
         show("$ flowvane detect site.fvm conn.log --incidents-per-day 5        # the next day")
         detection = flowvane.detect(detector, log, incidents_per_day=5)
-    show_incidents(detection)
+    show_incidents(detection.incidents)
     write_report(incidents_page(detection, "a model of the simulated network"), report)
     show()
     show(f"The simulation's attacks were: {', '.join(f'{name} from {host}' for name, host in ATTACKERS.items())}.")

@@ -52,7 +52,7 @@ def write(model: Model, path: Path) -> None:
     }
     # safetensors scrambles arrays that are not contiguous.
     tensors = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
-    document["sha256"] = _checksum(document, tensors)
+    document["sha256"] = checksum(document, tensors)
     with atomic(path) as scratch:
         scratch.write_bytes(safetensors.numpy.save(tensors, {_KEY: json.dumps(document)}))
 
@@ -72,7 +72,7 @@ def read(path: Path) -> Model:
                     f"{FORMAT_VERSION}); upgrade flowvane"
                 )
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
-        if document.pop("sha256") != _checksum(document, tensors):
+        if document.pop("sha256") != checksum(document, tensors):
             raise ModelFileError(
                 f"{path}: the model is damaged (its checksum does not match); restore it or train again"
             )
@@ -83,7 +83,7 @@ def read(path: Path) -> Model:
         raise damaged from None
 
 
-def _checksum(document: dict[str, Any], tensors: Tensors) -> str:
+def checksum(document: dict[str, Any], tensors: Tensors) -> str:
     digest = hashlib.sha256(json.dumps(document).encode())
     for name, tensor in sorted(tensors.items()):
         digest.update(f"{name}{tensor.dtype}{tensor.shape}".encode())

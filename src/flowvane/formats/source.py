@@ -140,10 +140,13 @@ def open_source(path: Path) -> Iterator[Source]:
     except OSError as error:
         raise InputError(f"{name}: {error.strerror}") from None
     with opened as file:
-        magic, is_file = file.peek(4)[:4], file.seekable()
-        if magic.startswith(b"\x1f\x8b"):
-            yield Source(name, gzip.GzipFile(fileobj=file), None, is_file)
-        elif magic == b"\x28\xb5\x2f\xfd" or magic[1:] == b"\x2a\x4d\x18":  # a frame, or a skippable one
-            yield Source(name, zstd.ZstdFile(file), None, is_file)
-        else:
-            yield Source(name, file, path if is_file and not piped else None, is_file)
+        stream, is_file = decompressed(file), file.seekable()
+        yield Source(name, stream, path if stream is file and is_file and not piped else None, is_file)
+
+
+def decompressed(file: Any) -> Any:
+    magic = file.peek(4)[:4]
+    if magic.startswith(b"\x1f\x8b"):
+        return gzip.GzipFile(fileobj=file)
+    is_zstd = magic == b"\x28\xb5\x2f\xfd" or magic[1:] == b"\x2a\x4d\x18"  # a frame, or a skippable one
+    return zstd.ZstdFile(file) if is_zstd else file

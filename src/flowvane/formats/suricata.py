@@ -50,7 +50,7 @@ def read(source: Source, account: Account, options: ReadOptions) -> Iterator[pl.
         options,
         _LAYOUT,
     )
-    if not account.records:
+    if not account.records and source.is_file:
         notices.warning(f"{source.name}: no flow events; add 'flow' to the eve-log types in suricata.yaml")
 
 

@@ -17,7 +17,7 @@ def _merged() -> list[pl.Expr]:
     """Cells merge into a cell, so the result does not depend on the batches."""
     peak = pl.col("peak").sort_by("strength", "last_seen", maintain_order=True).last()
     # The flows that a window counted before its first alarm belong to the incident too.
-    earlier = pl.col("earlier").sort_by("position").first()
+    earlier = pl.col("earlier", "opened", "first").sort_by("position").first()
     distinct = [pl.col(name).explode().unique(maintain_order=True).head(MOST_DISTINCT) for name in ("targets", "ports")]
     extremes = [pl.col("first_seen", "position").min(), pl.col("last_seen", "strength").max()]
     return [pl.col("flows").sum(), earlier, *extremes, *distinct, peak]
@@ -28,6 +28,8 @@ def cells_of(evidence: pl.DataFrame) -> pl.DataFrame:
     return evidence.group_by(*_CELL[:3], slot=pl.col("time").dt.truncate(_SLOT), maintain_order=True).agg(
         pl.len().cast(pl.Int64).alias("flows"),
         pl.col("earlier").first(),
+        pl.col("time").first().alias("opened"),
+        pl.col("example").first().alias("first"),
         pl.col("since").min().alias("first_seen"),
         pl.col("position").min(),
         pl.col("time").max().alias("last_seen"),
@@ -42,8 +44,8 @@ def compacted(cells: list[pl.DataFrame]) -> pl.DataFrame:
     return stacked(cells).group_by(_CELL, maintain_order=True).agg(_merged())
 
 
-def episodes(cells: pl.DataFrame) -> pl.DataFrame:
-    """One row per incident, worst first. An hour's quiet ends one."""
+def numbered(cells: pl.DataFrame) -> pl.DataFrame:
+    """The cells that count, each with the `number` of its episode. An hour's quiet ends one."""
     family = pl.when(pl.col("kind").is_in(SCANS)).then(pl.lit("scan")).otherwise("kind")
     cells = cells.with_columns(family=family).sort("host", "allowed", "family", "first_seen", "position")
     quiet = pl.col("first_seen") - pl.col("last_seen").cum_max().shift() > _QUIET
@@ -70,9 +72,12 @@ def episodes(cells: pl.DataFrame) -> pl.DataFrame:
     absorbed = (pl.col("first_seen") <= pl.col("end") + _MARGIN) & (
         pl.col("kind").ne(NOVEL) | (pl.col("targets").list.set_intersection("hit").list.len() > 0)
     )
-    cells = pl.concat([cells.filter(loud), during.filter(~absorbed.fill_null(False)).select(cells.columns)]).sort(
-        "position"
-    )
+    return pl.concat([cells.filter(loud), during.filter(~absorbed.fill_null(False)).select(cells.columns)])
+
+
+def episodes(cells: pl.DataFrame) -> pl.DataFrame:
+    """One row per incident, worst first."""
+    cells = numbered(cells).sort("position")
     kind = pl.col("kind").sort_by("strength").last()
     incidents = (
         cells.group_by("number", "host", "allowed")

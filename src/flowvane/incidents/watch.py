@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,11 +18,14 @@ from flowvane.incidents.allow import Rule
 from flowvane.incidents.behaviour import Profile, readings
 from flowvane.incidents.grouping import NOVEL, STRAY
 from flowvane.incidents.windows import Windows
+from flowvane.wording import percent
 
 UNUSUAL = 2.0
 """The novelty that one normal flow in a hundred passes."""
 
+_DRIFT_SHARE, _FLOWS_TO_TELL = 0.3, 100
 _MOST_CELLS, _MOST_SLOTS = 100_000, 100_000
+_EXAMPLE = {"src_port": pl.Int64, "dst_port": pl.Int64, "flow_id": pl.String}
 
 
 @dataclass
@@ -38,6 +42,15 @@ class Tally:
     flagged: Counter[int] = field(default_factory=Counter)
     """Flows, and flows that are evidence, by the epoch second of their ten minutes."""
 
+    @property
+    def drift(self) -> str | None:
+        if self.ordinary < _FLOWS_TO_TELL or self.unusual <= _DRIFT_SHARE * self.ordinary:
+            return None
+        return (
+            f"This traffic no longer resembles the training data: {percent(self.unusual / self.ordinary)} of its "
+            "everyday flows are unusual, where 1% is expected. Train again on recent logs from this network."
+        )
+
 
 class Watch:
     def __init__(self, model: Model, rules: Sequence[Rule] = (), threshold: float = 0.0) -> None:
@@ -45,8 +58,9 @@ class Watch:
         self.profile = Profile(**model.training["hosts"]["profile"])
         self.tally = Tally()
         self.strays: pl.DataFrame | None = None
-        self._windows = Windows()
+        self.windows = Windows()
         self._cells: list[pl.DataFrame] = []
+        self._episodes: pl.DataFrame | None = None
         self._room = _MOST_CELLS
 
     def see(self, flows: pl.DataFrame) -> None:
@@ -56,9 +70,17 @@ class Watch:
             )
         judgement = judge(self.model, flows)
         acts = acts_of(flows, self.model.home, judgement.direction)
-        acts = self._with_kinds(acts, judgement, self.profile.beyond(readings(acts, self._windows)))
+        acts = self._with_kinds(acts, judgement, self.profile.beyond(readings(acts, self.windows)))
         flagged = acts["kind"].is_not_null()
-        evidence = acts.filter(flagged)
+        given = flows.filter(flagged)
+        known: dict[str, Any] = {
+            name: given[name].cast(kind, strict=False) if name in given.columns else pl.lit(None, kind)
+            for name, kind in _EXAMPLE.items()
+        }
+        evidence = acts.filter(flagged).with_columns(
+            example=pl.struct(src_ip="host", dst_ip="peer", protocol="protocol", **known)
+        )
+        self._episodes = None
         allowed = np.any([np.zeros(evidence.height, bool), *(rule.matches(evidence) for rule in self.rules)], axis=0)
         self._count(acts, evidence, judgement, int(allowed.sum()))
         kept = [
@@ -66,8 +88,10 @@ class Watch:
             for name in flows.columns
             if name in ("src_ip", "dst_ip", "src_local", "dst_local") or name in self.model.features
         ]
-        flow = flows[kept].filter(flagged).to_struct()
-        peak = pl.struct("signal", "window", "shown", "usual", "port", "protocol", "direction", "probe", flow=flow)
+        flow = given[kept].to_struct()
+        peak = pl.struct(
+            "signal", "window", "shown", "usual", "port", "protocol", "direction", "probe", "example", flow=flow
+        )
         evidence = evidence.with_columns(allowed=allowed, peak=peak)
         stray = pl.col("kind") == STRAY
         self._fold(evidence.filter(stray & ~pl.col("allowed")))
@@ -129,5 +153,26 @@ class Watch:
         self._cells = [cells.filter(~weak)]
         self._room = max(_MOST_CELLS, 2 * self._cells[0].height)
 
+    def cells(self) -> pl.DataFrame | None:
+        self._cells = [grouping.compacted(self._cells)] if len(self._cells) > 1 else self._cells
+        return self._cells[0] if self._cells else None
+
     def episodes(self) -> pl.DataFrame:
-        return grouping.episodes(grouping.compacted(self._cells))
+        if self._episodes is None:
+            cells = self.cells()
+            assert cells is not None, "no flows have been seen"
+            self._episodes = grouping.episodes(cells)
+        return self._episodes
+
+    def forget_before(self, second: float) -> None:
+        """Drop the episodes that ended before this epoch second."""
+        ended = pl.col("last_seen").dt.epoch("s") < second
+        if (cells := self.cells()) is not None and self.episodes().select(ended.any()).item():
+            self._cells = [grouping.numbered(cells).filter(~ended.all().over("number")).select(cells.columns)]
+            self._episodes = None
+
+    def restore(
+        self, windows: dict[str, np.ndarray], cells: pl.DataFrame | None, strays: pl.DataFrame | None, flows: int
+    ) -> None:
+        self.windows.restore(windows)
+        self._cells, self.strays, self.tally.flows = [] if cells is None else [cells], strays, flows

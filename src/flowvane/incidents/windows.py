@@ -27,6 +27,24 @@ class Windows:
         self._seen = np.zeros(_SEEN_SLOTS, np.int32)
         self._flows = 0
 
+    def used(self) -> dict[str, np.ndarray]:
+        """The filled slots, for `restore`."""
+        slots, marks = np.flatnonzero(self._table[:, _KEY]), np.flatnonzero(self._seen).astype(np.int32)
+        return {
+            "slots": slots,
+            "counts": self._table[slots],
+            "marks": marks,
+            "seen": self._seen[marks],
+            "flows": np.array([self._flows]),
+        }
+
+    def restore(self, used: dict[str, np.ndarray]) -> None:
+        self._table[used["slots"]], self._seen[used["marks"]], self._flows = (
+            used["counts"],
+            used["seen"],
+            int(used["flows"][0]),
+        )
+
     def count(self, acts: pl.DataFrame) -> pl.DataFrame:
         """For each act, its windows' counts up to and including it, as `<scope>_<window>_<count>`."""
         columns = acts.select(
