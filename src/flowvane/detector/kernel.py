@@ -52,7 +52,7 @@ def run_view(
         for row in range(count):
             if reconstructs:
                 error = float32(0)
-                for column in range(first.shape[1]):
+                for column in range(min(first.shape[1], signal.shape[1])):
                     error += (signal[row, column] - first[row, column]) ** 2
                 out[start + row, 0] = error
             else:

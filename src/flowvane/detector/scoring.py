@@ -1,5 +1,6 @@
 """Runs a model's views over flows, on all cores."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +9,9 @@ import polars as pl
 from flowvane.blocks.threads import in_order
 from flowvane.detector.kernel import decide
 from flowvane.detector.model import Model
-from flowvane.features.encoder import BLOCK_ROWS
-from flowvane.features.values import feature_columns
+from flowvane.detector.view import View
+from flowvane.features.encoder import BLOCK_ROWS, Category, Encoder
+from flowvane.features.values import feature_columns, folded
 from flowvane.models.layers import softmax
 
 _NOVELTY_WEIGHT, _EVERYDAY_NOVELTY = 2.0, 1.5
@@ -48,18 +50,19 @@ def judge(model: Model, flows: pl.DataFrame) -> Judgement:
         np.zeros((rows, attacks), np.float32),
         *(np.zeros(rows, kind) for kind in (np.uint8, np.float32, np.float64, np.uint8, np.float32)),
     )
+    shared, recodings = _shared_encoder(tuple(model.views))
     columns = feature_columns(flows, model.features)
 
     def judge_block(start: int) -> None:
         block = slice(start, start + BLOCK_ROWS)
         if model.home:
             result.direction[block] = model.home.directions(flows[block])
-        # All views have the same numbers, so only their categories' codes are made again.
-        features, encoder, bits = columns[block], None, None
-        for view in model.views:
-            if view.encoder is not encoder:
-                encoder, bits = view.encoder, view.encoder.bits(features, bits)
-            assert bits is not None
+        bits = shared.bits(columns[block])
+        count = len(shared.numbers)
+        codes = bits[count:].copy()
+        for view, recoding in zip(model.views, recodings, strict=True):
+            for row, places, shared_codes in zip(bits[count:], recoding, codes, strict=True):
+                places.take(shared_codes, out=row)
             if view.baseline is None:
                 first = view.classes[0] - 1
                 result.log_odds[block, first : first + len(view.classes)] += view.outputs(bits)
@@ -77,3 +80,17 @@ def judge(model: Model, flows: pl.DataFrame) -> Judgement:
 
     list(in_order(judge_block, range(0, rows, BLOCK_ROWS)))
     return result
+
+
+@lru_cache(maxsize=4)
+def _shared_encoder(views: tuple[View, ...]) -> tuple[Encoder, list[list[np.ndarray]]]:
+    """An encoder that knows every view's categories, so text is looked up once; and each view's codes for its codes."""
+    categories, recodings = [], []
+    for alike in zip(*(view.encoder.categories for view in views), strict=True):
+        spellings = {folded(value): value for category in reversed(alike) for value in category.values}
+        categories.append(Category(alike[0].name, list(spellings.values())))
+        places = [{folded(value): place for place, value in enumerate(category.values)} for category in alike]
+        recodings.append(
+            [np.array([*(own.get(value, len(own)) for value in spellings), len(own)], np.int32) for own in places]
+        )
+    return Encoder(views[0].encoder.numbers, categories), [[each[n] for each in recodings] for n in range(len(views))]

@@ -70,8 +70,10 @@ class View:
         return cls(encoder, encoder.fold(first.weights, first.bias), first.activation, rest, list(classes))
 
     @cached_property
-    def _packed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        widths, parts = [self.table.shape[1]], [np.empty(0, np.float32)]
+    def _packed(self) -> tuple[np.ndarray, ...]:
+        # Sums over whole runs of vectors are nearly three times as fast as those with a ragged end.
+        table = np.pad(self.table, [(0, 0), (0, -self.table.shape[1] % 32)])
+        widths, parts = [table.shape[1]], [np.empty(0, np.float32)]
         for layer in self.layers:
             inputs, outputs = layer.weights.shape
             spare = -outputs % 4
@@ -79,7 +81,7 @@ class View:
             widths.append(outputs + spare)
         kinds = [self.activation, *(layer.activation for layer in self.layers)]
         weights = np.concatenate([part.ravel() for part in parts])
-        return weights, np.array(widths), np.array([ACTIVATIONS.index(kind) for kind in kinds])
+        return table, weights, np.array(widths), np.array([ACTIVATIONS.index(kind) for kind in kinds])
 
     def outputs(self, bits: np.ndarray) -> np.ndarray:
         out = np.empty((bits.shape[1], len(self.classes) or 1), np.float32)
@@ -89,7 +91,6 @@ class View:
             encoder.knots,
             encoder.knot_starts,
             encoder.slot_starts,
-            self.table,
             *self._packed,
             self.baseline is not None,
             out,

@@ -89,15 +89,11 @@ class Encoder:
         """The model's features from `flows`, in its own order."""
         return feature_columns(flows, self.names)
 
-    def bits(self, columns: pl.DataFrame, other: np.ndarray | None = None) -> np.ndarray:
-        """What the kernels take, features by rows: the bits of each float32 number and each category's code.
-
-        `other` is what another encoder made of the same columns. Its numbers are kept and its codes overwritten.
-        """
+    def bits(self, columns: pl.DataFrame) -> np.ndarray:
+        """What the kernels take, features by rows: the bits of each float32 number and each category's code."""
         series, count = columns.get_columns(), len(self.numbers)
-        bits = np.empty((len(series), columns.height), np.int32) if other is None else other
-        if other is None:
-            number_matrix(series[:count], bits[:count].view(np.float32))
+        bits = np.empty((len(series), columns.height), np.int32)
+        number_matrix(series[:count], bits[:count].view(np.float32))
         for row, (column, enum) in enumerate(zip(series[count:], self._enums, strict=True), count):
             bits[row] = category_codes(column, enum)
         return bits

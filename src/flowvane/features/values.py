@@ -61,6 +61,8 @@ def category_codes(column: pl.Series, known: pl.Enum) -> np.ndarray:
     if not codes.has_nulls():
         return codes.to_numpy()
     places = {folded(value): place for place, value in enumerate(known.categories)}
+    if codes.null_count() == text.null_count():
+        return codes.fill_null(places.get("", len(places))).to_numpy()
     rows = codes.is_null().arg_true()
     others = text.gather(rows).cast(pl.String).fill_null("")
     respelled = {value: places.get(folded(value), len(places)) for value in others.unique()}

@@ -1,5 +1,7 @@
 """Evidence, flow by flow, gathered by host, kind and time."""
 
+import io
+
 import polars as pl
 
 from flowvane.formats.frames import stacked
@@ -25,7 +27,7 @@ def _merged() -> list[pl.Expr]:
 
 def cells_of(evidence: pl.DataFrame) -> pl.DataFrame:
     """`evidence` has a row per flow, with its `strength` and, as `peak`, what explaining it would take."""
-    return evidence.group_by(*_CELL[:3], slot=pl.col("time").dt.truncate(_SLOT), maintain_order=True).agg(
+    cells = evidence.group_by(*_CELL[:3], slot=pl.col("time").dt.truncate(_SLOT), maintain_order=True).agg(
         pl.len().cast(pl.Int64).alias("flows"),
         pl.col("earlier").first(),
         pl.col("time").first().alias("opened"),
@@ -38,6 +40,13 @@ def cells_of(evidence: pl.DataFrame) -> pl.DataFrame:
         pl.col("port").unique(maintain_order=True).head(MOST_DISTINCT).alias("ports"),
         pl.col("peak").sort_by("strength", "time", maintain_order=True).last(),
     )
+    # Strings point into their whole batch, which a few kept cells would keep alive. A round trip copies them out.
+    return pl.read_parquet(_as_parquet(cells))
+
+
+def _as_parquet(frame: pl.DataFrame) -> bytes:
+    frame.write_parquet(buffer := io.BytesIO(), compression="uncompressed", statistics=False)
+    return buffer.getvalue()
 
 
 def compacted(cells: list[pl.DataFrame]) -> pl.DataFrame:

@@ -17,13 +17,13 @@ COUNTS = {
 }
 
 _WINDOW_SLOTS, _SEEN_SLOTS, _WAYS = 1 << 21, 1 << 23, 4
-_KEY, _TOUCHED, _FLOWS, _FAILED, _FAILED_PEERS, _OTHER, _SINCE = range(7)
+_KEY, _TOUCHED, _FLOWS, _FAILED, _FAILED_PEERS, _OTHER, _SINCE, _FIRST_PEER = range(8)
 _BONUS_PER_DOUBLING = 500_000
 
 
 class Windows:
     def __init__(self) -> None:
-        self._table = np.zeros((_WINDOW_SLOTS, _SINCE + 1), np.int64)
+        self._table = np.zeros((_WINDOW_SLOTS, _FIRST_PEER + 1), np.int64)
         self._seen = np.zeros(_SEEN_SLOTS, np.int32)
         self._flows = 0
 
@@ -88,11 +88,12 @@ def _is_new(seen: np.ndarray, key: int) -> int:
 def _slot(table: np.ndarray, key: int) -> int:
     bucket = (key >> 33) * _WAYS & (len(table) - 1)
     for slot in range(bucket, bucket + _WAYS):
-        if table[slot, _KEY] == key:
+        if table[slot, _KEY] == key or not table[slot, _KEY]:  # slots fill in order and are never emptied
+            table[slot, _KEY] = key
             return slot
     weakest, least = bucket, np.inf
     for slot in range(bucket, bucket + _WAYS):
-        worth = table[slot, _TOUCHED] + _BONUS_PER_DOUBLING * np.log2(table[slot, _FLOWS]) if table[slot, _KEY] else -1
+        worth = table[slot, _TOUCHED] + _BONUS_PER_DOUBLING * np.log2(table[slot, _FLOWS])
         if worth < least:
             weakest, least = slot, worth
     table[weakest] = 0
@@ -121,7 +122,11 @@ def _count(
             counts[_TOUCHED] = before + row
             counts[_FLOWS] += 1
             if per_port:
-                counts[_OTHER] += _is_new(seen, _mix(key, peer[row]))
+                # Most windows have one peer, and keeping it here saves a trip to memory.
+                if counts[_FLOWS] == 1:
+                    counts[_FIRST_PEER], counts[_OTHER] = peer[row], 1
+                elif peer[row] != counts[_FIRST_PEER]:
+                    counts[_OTHER] += _is_new(seen, _mix(key, peer[row]))
             if failed[row]:
                 counts[_FAILED] += 1
                 counts[_FAILED_PEERS] += _is_new(seen, _mix(key + 2, peer[row]))

@@ -1,4 +1,4 @@
-"""An incident as a Suricata EVE alert. What EVE has no field for goes in the alert's metadata, as lists of strings."""
+"""An incident as a Suricata EVE alert. What EVE has no field for goes in its tags, as name=value."""
 
 import zlib
 from typing import Any
@@ -32,6 +32,9 @@ def as_eve(incident: dict[str, Any]) -> dict[str, Any]:
         "direction": incident["direction"],
     }
     values |= {f"{name}s": [e[name] for e in incident["examples"] if e[name]] for name in ("flow_id", "community_id")}
+    tags = [
+        f"{name}={each}" for name, value in values.items() for each in (value if isinstance(value, list) else [value])
+    ]
     ports = ("icmp_type", "icmp_code") if example["protocol"].startswith("icmp") else ("src_port", "dest_port")
     flow_id = example["flow_id"] or ""
     event = {
@@ -51,11 +54,7 @@ def as_eve(incident: dict[str, Any]) -> dict[str, Any]:
             "signature": f"flowvane: {kind}",
             "category": _CATEGORIES.get(kind, "Potentially Bad Traffic"),
             "severity": _PRIORITIES[incident["severity"]],
-            "metadata": {
-                name: list(map(str, value if isinstance(value, list) else [value]))
-                for name, value in values.items()
-                if value != []
-            },
+            "metadata": {"tag": tags},
         },
     }
     return {name: value for name, value in event.items() if value is not None}
