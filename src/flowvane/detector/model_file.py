@@ -65,14 +65,15 @@ def read(path: Path) -> Model:
         raise ModelFileError(f"{path}: {error.strerror}") from None
     try:
         with safetensors.safe_open(path, "numpy") as file:
-            document = json.loads((file.metadata() or {})[_KEY])
+            document = json.loads(text := (file.metadata() or {})[_KEY])
             if (version := document["format_version"]) > FORMAT_VERSION:
                 raise ModelFileError(
                     f"{path}: written by a newer flowvane (model format {version}, and this one reads up to "
                     f"{FORMAT_VERSION}); upgrade flowvane"
                 )
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
-        if document.pop("sha256") != checksum(document, tensors):
+        # A float's last digit can change without changing the float.
+        if text != json.dumps(document) or document.pop("sha256") != checksum(document, tensors):
             raise ModelFileError(
                 f"{path}: the model is damaged (its checksum does not match); restore it or train again"
             )
