@@ -15,6 +15,7 @@ from flowvane.cli.options import AnySensor, Files, ModelPath, Report, Since, Tim
 from flowvane.cli.presenting import check_report, write_report
 from flowvane.cli.terminal import say, show, show_table
 from flowvane.errors import FlowvaneError
+from flowvane.incidents.budget import PER_DAY
 from flowvane.wording import counted
 
 
@@ -30,7 +31,7 @@ def detect(
     report: Report = None,
     incidents_per_day: Annotated[
         float, Option(metavar="N", help="How many to expect on traffic like training's.")
-    ] = 20,
+    ] = PER_DAY,
     allow: Annotated[Path | None, Option(metavar="FILE", help="Networks, ports and kinds to suppress.")] = None,
     follow: Annotated[bool, Option("--follow", help="Keep reading a growing log, a pipe or nfcapd's folder.")] = False,
     state: Annotated[

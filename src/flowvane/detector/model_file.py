@@ -50,11 +50,16 @@ def write(model: Model, path: Path) -> None:
         ],
         "training": model.training,
     }
+    write_sealed(path, _KEY, document, tensors)
+
+
+def write_sealed(path: Path, key: str, document: dict[str, Any], tensors: Tensors) -> None:
+    """The tensors, and under `key` the document with a checksum of both."""
     # safetensors scrambles arrays that are not contiguous.
     tensors = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
-    document["sha256"] = checksum(document, tensors)
+    sealed = document | {"sha256": checksum(document, tensors)}
     with atomic(path) as scratch:
-        scratch.write_bytes(safetensors.numpy.save(tensors, {_KEY: json.dumps(document)}))
+        scratch.write_bytes(safetensors.numpy.save(tensors, {key: json.dumps(sealed)}))
 
 
 def read(path: Path) -> Model:

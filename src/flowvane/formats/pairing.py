@@ -17,7 +17,6 @@ WINDOW = 1_000_000
 """Records pair when they are at most this many apart, which bounds the memory."""
 _GAP_MICROSECONDS = 60_000_000
 _LOOK_BACK = 16
-_ICMP_REQUESTS = {0: 8, 14: 13, 129: 128}
 
 # What the kernel keeps per flow. From _START on, each has a slot per direction, the first record's direction first.
 _FIRST, _EARLIER, _END, _START, _PACKETS, _BYTES, _FLAGS, _SLOTS = 0, 1, 2, 3, 5, 7, 9, 11
@@ -52,7 +51,7 @@ def _pair(records: pl.DataFrame, settled: int) -> tuple[pl.DataFrame, pl.DataFra
         return pl.col(name).fill_null(default) if name in has else pl.repeat(default, pl.len())  # type: ignore[call-overload]
 
     icmp = given("protocol", "").is_in(sensor.ICMP)
-    request = given("src_port").replace(_ICMP_REQUESTS)  # an ICMP reply belongs with its request
+    request = given("src_port").replace(sensor.ICMP_REQUESTS)  # an ICMP reply belongs with its request
     ends = [
         pl.col(f"{side}_ip").hash() ^ pl.when(icmp).then(request).otherwise(given(f"{side}_port")).hash(1)
         for side in ("src", "dst")
@@ -113,7 +112,7 @@ def _as_flows(flows: pl.DataFrame, has: set[str]) -> pl.DataFrame:
         ),
     ]
     if {"src_port", "dst_port"} <= has:
-        kind = pl.when(turn & icmp).then(pl.col("src_port").replace(_ICMP_REQUESTS)).otherwise("src_port")
+        kind = pl.when(turn & icmp).then(pl.col("src_port").replace(sensor.ICMP_REQUESTS)).otherwise("src_port")
         columns += sides(kind, pl.col("dst_port"), "port", turn & ~icmp)
     flows = flows.with_columns(columns)
     answered = pl.col(PAIRED) | turn
@@ -148,7 +147,7 @@ def _first_is_server(
     )
     return (
         pl.when(protocol.is_in(sensor.ICMP))
-        .then(~alone & ports[0].is_in(list(_ICMP_REQUESTS)))
+        .then(~alone & ports[0].is_in(list(sensor.ICMP_REQUESTS)))
         .when(alone)
         .then((protocol == "tcp") & ~blocked & looks_like_reply)
         .when(asks[0] != asks[1])

@@ -33,6 +33,8 @@ COLUMNS: dict[str, pl.DataType | type[pl.DataType]] = {
 STATES = ("unanswered", "refused", "established", "closed", "reset", "partial")
 FIN, SYN, RST, ACK = 1, 2, 4, 16
 ICMP = ["icmp", "icmp6"]
+ICMP_REQUESTS = {0: 8, 14: 13, 129: 128}
+"""The type of each ICMP request, by that of its reply."""
 
 _PROTOCOLS = {
     **{"1": "icmp", "2": "igmp", "4": "ipip", "6": "tcp", "17": "udp", "41": "ipv6", "47": "gre", "50": "esp"},

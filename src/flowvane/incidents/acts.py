@@ -4,10 +4,9 @@ import numpy as np
 import polars as pl
 
 from flowvane.features.networks import DIRECTIONS, INBOUND, INTERNAL, OUTBOUND, Home
-from flowvane.formats.sensor import ICMP
+from flowvane.formats.sensor import ICMP, ICMP_REQUESTS
 
 NEEDED = ("time", "src_ip", "dst_ip")
-_ICMP_REQUESTS = [8, 13, 128]
 
 
 def has_hosts(flows: pl.DataFrame) -> bool:
@@ -36,7 +35,9 @@ def acts_of(flows: pl.DataFrame, home: Home | None, directions: np.ndarray | Non
         service_key=port * 4 + (protocol == "udp") + 2 * icmp,
         failed=((state == "unanswered") | (state == "refused") | silent).fill_null(False),
         reply=(
-            (icmp & ~source_port.is_in(_ICMP_REQUESTS)) | misdirected | (column("src_packets", pl.Int64) == 0)
+            (icmp & ~source_port.is_in(list(ICMP_REQUESTS.values())))
+            | misdirected
+            | (column("src_packets", pl.Int64) == 0)
         ).fill_null(False),
     )
     if home is None:

@@ -11,7 +11,7 @@ from flowvane.incidents.signals import SCANS, signals
 from flowvane.incidents.windows import Windows
 
 _TIMES_USUAL = 2
-_BATCH_ROWS = 262_144
+BATCH_ROWS = 262_144
 _MOST_HABITS = 20_000
 _KEYS = {"signal": pl.String, "window": pl.String, "key": pl.Int64}
 
@@ -43,8 +43,8 @@ def readings(acts: pl.DataFrame, windows: Windows) -> pl.DataFrame:
 
 def in_batches(acts: pl.DataFrame) -> Iterator[pl.DataFrame]:
     windows = Windows()
-    for start in range(0, acts.height, _BATCH_ROWS):
-        yield readings(acts.slice(start, _BATCH_ROWS), windows).with_columns(pl.col("row") + start)
+    for start in range(0, acts.height, BATCH_ROWS):
+        yield readings(acts.slice(start, BATCH_ROWS), windows).with_columns(pl.col("row") + start)
 
 
 @dataclass(frozen=True)

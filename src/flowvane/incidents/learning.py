@@ -13,12 +13,10 @@ from flowvane.errors import InputError
 from flowvane.features.networks import find_home
 from flowvane.formats.account import Account
 from flowvane.incidents.acts import acts_of, has_hosts
-from flowvane.incidents.behaviour import Profile, in_batches
+from flowvane.incidents.behaviour import BATCH_ROWS, Profile, in_batches
 from flowvane.incidents.budget import KEPT_SCORES
 from flowvane.incidents.watch import Watch
 from flowvane.incidents.windows import SECONDS
-
-_BATCH_ROWS = 262_144
 
 
 def learn(flows: pl.DataFrame, accounts: list[Account], options: TrainOptions) -> Detector:
@@ -42,7 +40,7 @@ def learn(flows: pl.DataFrame, accounts: list[Account], options: TrainOptions) -
     days = float((slots >= np.median(slots) / 50).sum() / 144)
     detector.training["hosts"] = hosts = {"profile": asdict(profile), "days": days, "suspect_flows": int(suspect.sum())}
     watch = Watch(detector, threshold=np.inf)
-    for batch in everyday.iter_slices(_BATCH_ROWS):
+    for batch in everyday.iter_slices(BATCH_ROWS):
         watch.see(batch)
     hosts["scores"] = watch.episodes()["score"].head(KEPT_SCORES + 1).to_list()
     return detector

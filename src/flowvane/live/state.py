@@ -10,11 +10,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 import safetensors
-import safetensors.numpy
 
-from flowvane.detector.model_file import checksum
+from flowvane.detector.model_file import checksum, write_sealed
 from flowvane.errors import FlowvaneError, notices
-from flowvane.formats.writing import atomic
 from flowvane.incidents.watch import Watch
 from flowvane.live.lifecycle import Lifecycle
 
@@ -35,9 +33,7 @@ def save_state(path: Path, place: dict[str, Any], watch: Watch, lifecycle: Lifec
         "flows": watch.tally.flows,
         "lifecycle": asdict(lifecycle),
     }
-    document["sha256"] = checksum(document, tensors)
-    with atomic(path) as scratch:
-        scratch.write_bytes(safetensors.numpy.save(tensors, {_KEY: json.dumps(document)}))
+    write_sealed(path, _KEY, document, tensors)
 
 
 def load_state(path: Path, watch: Watch) -> tuple[dict[str, Any], Lifecycle]:
