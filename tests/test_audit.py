@@ -43,7 +43,7 @@ def test_a_saved_model_recognises_its_training_rows(model_file, monday, tuesday)
 def test_overlap_is_estimated_past_the_sketchs_size(monkeypatch):
     monkeypatch.setattr(sketch, "_MOST_HASHES", 5_000)
     hashes = np.random.default_rng(0).integers(2**63, size=150_000).astype(np.uint64)
-    (found,) = audit.overlap(sketch.sketch_of(hashes[:100_000]), hashes[90_000:])
+    (found,) = audit.overlap(*sketch.seen_in(sketch.sketch_of(hashes[:100_000]), hashes[90_000:]))
     assert not found["exact"]
     assert found["share"] == pytest.approx(1 / 6, abs=0.03)
 

@@ -7,6 +7,7 @@ from sklearn.linear_model import Ridge
 from flowvane.blocks.rows import Rows
 from flowvane.estimators import DELMClassifier, ELMAutoencoder, ELMClassifier
 from flowvane.models.autoencoder import fit_autoencoder
+from flowvane.models.layers import forward
 
 X, Y = make_classification(5_000, 8, n_informative=5, n_classes=3, flip_y=0.1, random_state=0)
 
@@ -56,3 +57,31 @@ def test_only_the_nonlinear_delm_separates_circles():
     x, y = make_circles(1_000, noise=0.03, factor=0.5, random_state=0)
     assert DELMClassifier(random_state=0).fit(x, y).score(x, y) > 0.99
     assert DELMClassifier(activation="identity", random_state=0).fit(x, y).score(x, y) < 0.7
+
+
+@pytest.mark.parametrize("model", [ELMClassifier(40, ridge=2.0), DELMClassifier((12, 10, 40), ridge=2.0)])
+def test_partial_fit_gives_the_ridge_solution_of_all_rows(model):
+    order = np.argsort(Y == 2, kind="stable")  # one class comes only at the end
+    for rows in np.array_split(order, 7):
+        model.set_params(random_state=0).partial_fit(X[rows], Y[rows], classes=[0, 1, 2])
+    *fixed, output = model.layers_
+    truth = Ridge(2.0, fit_intercept=False).fit(forward(fixed, X), 2 * np.eye(3)[Y] - 1).coef_.T
+    np.testing.assert_allclose(output.weights / model.elm_.sharpness, truth, atol=1e-8)
+    with pytest.raises(ValueError, match=r"new classes \(7\)"):
+        model.partial_fit(X[:1], [7])
+
+
+@pytest.mark.parametrize("units", [4, 8, 30])
+def test_an_autoencoders_partial_fit_is_one_fit(units):
+    model = ELMAutoencoder(units, random_state=0)
+    x = np.random.default_rng(1).normal(size=(3_000, 8))
+    for part in np.array_split(x, 3):
+        model.partial_fit(part)
+    np.testing.assert_allclose(model.components_, ELMAutoencoder(units, random_state=0).fit(x).components_, atol=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_repeated_rows_in_single_precision_do_not_break_the_solve(seed):
+    x, y = make_circles(40, noise=0.03, factor=0.5, random_state=0)
+    model = ELMClassifier(512, ridge=0, random_state=seed).fit(np.tile(x, (200, 1)).astype(np.float32), np.tile(y, 200))
+    assert model.score(*make_circles(500, noise=0.03, factor=0.5, random_state=1)) > 0.97

@@ -41,7 +41,7 @@ def test_gradient_matches_finite_differences(outputs, activation, loss):
 @pytest.mark.parametrize("outputs", [1, 3])
 def test_cross_entropy_is_scikit_learns(outputs):
     problem, weights = small_problem(outputs, "tanh", "cross_entropy")
-    x, y, weight = problem.rows.whole
+    x, y, weight = problem.rows.held
     p = layers.softmax(layers.forward(problem.network.layers(weights), x))
     assert problem.error(weights) == pytest.approx(log_loss(y, p, sample_weight=weight))
 
@@ -49,7 +49,7 @@ def test_cross_entropy_is_scikit_learns(outputs):
 @pytest.mark.parametrize("outputs", [1, 3])
 def test_blockwise_jtj_is_the_whole_jacobians(outputs):
     problem, weights = small_problem(outputs, "tanh", "squared", rows=5_000)
-    x, _, weight = problem.rows.whole
+    x, _, weight = problem.rows.held
 
     def scaled_outputs(w):
         z = layers.forward(problem.network.layers(w), x)
@@ -108,8 +108,8 @@ def test_early_stopping_returns_the_best_weights():
     noise, held = (Rows.of(rng.normal(size=(100, 10)), rng.integers(2, size=100)) for _ in range(2))
     fitted = fit_bp(noise, 2, (30,), "rprop", Settings(500, patience=5), rng, held)
     assert fitted.history.stop == Stop.VALIDATION
-    p = layers.softmax(layers.forward(fitted.layers, held.whole.x))
-    assert log_loss(held.whole.y, p) == pytest.approx(min(fitted.history.validation_errors))
+    p = layers.softmax(layers.forward(fitted.layers, held.held.x))
+    assert log_loss(held.held.y, p) == pytest.approx(min(fitted.history.validation_errors))
 
 
 @pytest.mark.parametrize(

@@ -13,15 +13,15 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from flowvane.blocks.rows import Rows
 from flowvane.blocks.threads import serial_blas
 from flowvane.detector.recipes import RECIPES
-from flowvane.errors import TrainingError
+from flowvane.errors import TrainingError, listed
 from flowvane.features.pca import Matrix, fit_pca
 from flowvane.features.projection import VARIANCE_KEPT, fit_projection
 from flowvane.features.selection import select_features
 from flowvane.formats.frames import is_frame, to_polars
-from flowvane.models.autoencoder import fit_autoencoder
+from flowvane.models.autoencoder import Autoencoder, fit_autoencoder
 from flowvane.models.bp import Start, default_settings, fit_bp
 from flowvane.models.delm import fit_delm
-from flowvane.models.elm import Placement, fit_elm
+from flowvane.models.elm import ELM, Placement, fit_elm
 from flowvane.models.layers import Activation, Layer, forward, softmax
 from flowvane.models.losses import Loss
 from flowvane.models.trainers.problem import Stop
@@ -130,9 +130,19 @@ class ELMAutoencoder(_Transformer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         rows = Rows.of(validate_data(self, X, dtype=_FLOATS))
-        rng = _generator(self.random_state)
-        self.autoencoder_ = fit_autoencoder(rows, self.hidden, rng, self.activation, self.ridge)
-        self.components_ = self.autoencoder_.beta
+        return self._keep(
+            fit_autoencoder(rows, self.hidden, _generator(self.random_state), self.activation, self.ridge)
+        )
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add rows. The result is that of one `fit` on all the rows so far."""
+        if not hasattr(self, "autoencoder_"):
+            return self.fit(X)
+        x = self._fitted_input(X)
+        return self._keep(self.autoencoder_.with_more(Rows.of(x)))
+
+    def _keep(self, autoencoder: Autoencoder) -> Self:
+        self.autoencoder_, self.components_ = autoencoder, autoencoder.beta
         self._n_features_out = self.hidden
         return self
 
@@ -160,9 +170,12 @@ class _Classifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         x, y = validate_data(self, X, y, dtype=_FLOATS)
         check_classification_targets(y)
-        self.classes_, codes = np.unique(y, return_inverse=True)
-        if len(self.classes_) < 2:
+        return self._fit(x, y, np.unique(y))
+
+    def _fit(self, x: np.ndarray, y: np.ndarray, classes: np.ndarray) -> Self:
+        if len(classes) < 2:
             raise ValueError("a classifier needs at least two classes, but y has one class")
+        self.classes_, codes = classes, np.searchsorted(classes, y)
         with serial_blas():
             self.layers_ = self._fit_layers(Rows.of(x, codes), _generator(self.random_state))
         return self
@@ -170,7 +183,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         rows = Rows.of(validate_data(self, X, dtype=_FLOATS, reset=False))
-        return rows.map(lambda x: softmax(forward(self.layers_, x).astype(np.float64))).whole.x
+        return rows.map(lambda x: softmax(forward(self.layers_, x).astype(np.float64))).held.x
 
     def predict(self, X: Any) -> np.ndarray:
         most_probable = self.predict_proba(X).argmax(axis=1)
@@ -219,7 +232,7 @@ class BPClassifier(_Classifier):
             raise ValueError(f"validation_fraction is {self.validation_fraction}; it must be from 0 to below 1")
         validation = None
         if (held := int(self.validation_fraction * len(rows))) >= 100:
-            validation, rows = (Rows(rows.whole.take(part)) for part in np.split(rng.permutation(len(rows)), [held]))
+            validation, rows = (Rows(rows.held.take(part)) for part in np.split(rng.permutation(len(rows)), [held]))
         names = ("epochs", "learning_rate", "batch_size", "decay", "goal", "patience")
         settings = default_settings(self.trainer, len(rows), **{name: getattr(self, name) for name in names})
         usual = RECIPES[self.trainer]
@@ -237,7 +250,36 @@ class BPClassifier(_Classifier):
         return fitted.layers
 
 
-class ELMClassifier(_Classifier):
+class _ClosedForm(_Classifier):
+    def _fit_elm(self, rows: Rows, rng: np.random.Generator) -> ELM:
+        raise NotImplementedError
+
+    def _fit_layers(self, rows: Rows, rng: np.random.Generator) -> list[Layer]:
+        self.elm_ = self._fit_elm(rows, rng)
+        return self.elm_.layers
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Add rows. The output weights become those of one fit on all the rows so far.
+
+        The hidden layers and the softmax's temperature stay as the first call, or `fit`, set them. `classes` names
+        every class to come, and is needed on the first call unless its `y` has them all.
+        """
+        first = not hasattr(self, "elm_")
+        x, y = validate_data(self, X, y, dtype=_FLOATS, reset=first)
+        check_classification_targets(y)
+        known = np.unique(y if classes is None else classes) if first else self.classes_
+        if classes is not None and not np.array_equal(np.unique(classes), known):
+            raise ValueError(f"classes must stay those of the first call: {listed(known)}")
+        if len(unknown := np.setdiff1d(y, known)):
+            raise ValueError(f"y has new classes ({listed(unknown)}); name them all in `classes` on the first call")
+        if first:
+            return self._fit(x, y, known)
+        self.elm_ = self.elm_.with_more(Rows.of(x, np.searchsorted(known, y)))
+        self.layers_ = self.elm_.layers
+        return self
+
+
+class ELMClassifier(_ClosedForm):
     """An extreme learning machine. `placement` puts units between 'pairs' of rows, or at 'random' as in the paper."""
 
     def __init__(
@@ -254,11 +296,11 @@ class ELMClassifier(_Classifier):
         self.placement = placement
         self.random_state = random_state
 
-    def _fit_layers(self, rows: Rows, rng: np.random.Generator) -> list[Layer]:
+    def _fit_elm(self, rows: Rows, rng: np.random.Generator) -> ELM:
         return fit_elm(rows, len(self.classes_), self.hidden, rng, None, self.activation, self.ridge, self.placement)
 
 
-class DELMClassifier(_Classifier):
+class DELMClassifier(_ClosedForm):
     """A deep ELM: the last width in `hidden` is the ELM's, the others are autoencoders.
 
     With the activation 'identity' it is linear, which is one reading of the paper.
@@ -278,6 +320,6 @@ class DELMClassifier(_Classifier):
         self.placement = placement
         self.random_state = random_state
 
-    def _fit_layers(self, rows: Rows, rng: np.random.Generator) -> list[Layer]:
+    def _fit_elm(self, rows: Rows, rng: np.random.Generator) -> ELM:
         classes, hidden = len(self.classes_), _widths(self.hidden)
         return fit_delm(rows, classes, hidden, rng, None, self.activation, self.ridge, self.placement)

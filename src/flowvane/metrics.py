@@ -8,14 +8,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+Weight = np.ndarray | None
+"""For a sample, how many rows each stands for."""
+
 
 def share(part: float, whole: float) -> float | None:
     return float(part / whole) if whole else None
 
 
-def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
+def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, classes: int, weight: Weight = None) -> np.ndarray:
     """Rows are the truth."""
-    return np.bincount(truth.astype(np.int64) * classes + predicted, minlength=classes**2).reshape(classes, classes)
+    counts = np.bincount(truth.astype(np.int64) * classes + predicted, weight, classes**2)
+    return counts.round().astype(np.int64).reshape(classes, classes)
 
 
 @dataclass(frozen=True)
@@ -28,8 +32,8 @@ class Counts:
     quiet: int
 
     @classmethod
-    def of(cls, truth: np.ndarray, flagged: np.ndarray) -> "Counts":
-        return cls.in_matrix(confusion_matrix(truth, flagged, 2), 1)
+    def of(cls, truth: np.ndarray, flagged: np.ndarray, weight: Weight = None) -> "Counts":
+        return cls.in_matrix(confusion_matrix(truth, flagged, 2, weight), 1)
 
     @classmethod
     def in_matrix(cls, confusion: np.ndarray, place: int) -> "Counts":
@@ -67,17 +71,19 @@ def macro_f1(confusion: np.ndarray) -> float:
     return float(np.mean(2 * np.diag(confusion)[totals > 0] / totals[totals > 0]))
 
 
-def flagged_counts(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def flagged_counts(truth: np.ndarray, scores: np.ndarray, weight: Weight = None) -> tuple[np.ndarray, np.ndarray]:
     """Hits and false alarms as the threshold falls through each distinct score, starting from none."""
     order = np.argsort(scores)[::-1]
     ends = np.append(np.flatnonzero(np.diff(scores[order])), len(scores) - 1)
-    hits = np.cumsum(truth[order])[ends]
-    return np.append(0, hits), np.append(0, ends + 1 - hits)
+    rows = 1 if weight is None else weight[order]
+    return np.append(0, np.cumsum(truth[order] * rows)[ends]), np.append(0, np.cumsum(~truth[order] * rows)[ends])
 
 
-def curves(truth: np.ndarray, scores: np.ndarray, points: int = 300) -> dict[str, list[float]] | None:
+def curves(
+    truth: np.ndarray, scores: np.ndarray, weight: Weight = None, points: int = 300
+) -> dict[str, list[float]] | None:
     """The ROC and precision-recall curves, thinned evenly along both and along the logarithm of the false alarms."""
-    hits, false_alarms = flagged_counts(truth, scores)
+    hits, false_alarms = flagged_counts(truth, scores, weight)
     if not hits[-1] or not false_alarms[-1]:
         return None
     recall, rate = hits / hits[-1], false_alarms / false_alarms[-1]
@@ -97,7 +103,7 @@ def spread(values: Iterable[float | None]) -> dict[str, float] | None:
     return {"mean": float(known.mean()), "sd": float(deviation), "min": float(known.min()), "max": float(known.max())}
 
 
-def auc(truth: np.ndarray, scores: np.ndarray) -> float | None:
+def auc(truth: np.ndarray, scores: np.ndarray, weight: Weight = None) -> float | None:
     """The area under the ROC curve, with ties counted as half."""
-    hits, false_alarms = flagged_counts(truth, scores)
-    return share(float(np.trapezoid(hits, false_alarms)), int(hits[-1]) * int(false_alarms[-1]))
+    hits, false_alarms = flagged_counts(truth, scores, weight)
+    return share(float(np.trapezoid(hits, false_alarms)), float(hits[-1]) * float(false_alarms[-1]))

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import Any
 
+from flowvane.blocks.cluster import connected
 from flowvane.detector.detector import Detector
 from flowvane.detector.options import TrainOptions, as_names, as_widths
+from flowvane.formats.corpus import Corpus
 from flowvane.formats.options import ReadOptions
 from flowvane.formats.reading import Flows, Reader
 from flowvane.incidents.learning import learn
@@ -28,8 +31,13 @@ def train(
     timezone: str = "UTC",
     since: str | datetime | None = None,
     until: str | datetime | None = None,
+    cluster: str | None = None,
+    client: Any = None,
 ) -> Detector:
-    """Learn a detector from paths, or from a Polars or pandas frame. The options are those of `flowvane train`."""
+    """Learn a detector from paths, or from a Polars or pandas frame. The options are those of `flowvane train`.
+
+    `client` is a Dask client to use instead of connecting to the address `cluster`.
+    """
     options = TrainOptions(
         model=model,
         trainer=trainer,
@@ -45,4 +53,5 @@ def train(
         home_net=as_names(home_net),
     )
     reader = Reader(flows, ReadOptions(label, timezone=timezone, since=since, until=until))
-    return learn(reader.collect(), reader.accounts, options)
+    with connected(cluster, client) as workers:
+        return learn(Corpus.read(reader, seed, workers), options)

@@ -1,6 +1,6 @@
 """Rows in memory, seen as blocks. Models are written for one block and leave the passes to this class."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -23,9 +23,21 @@ class Block(NamedTuple):
         return Block(self.x[rows], self.y[rows], self.weight[rows])
 
 
+def added(sums: Iterable[Sequence[Any]]) -> list[Any]:
+    """Term by term, in order and in double precision."""
+    totals: list[Any] = []
+    for terms in filter(None, sums):
+        if not totals:
+            totals = [np.array(term, np.float64) for term in terms]
+        else:
+            for total, term in zip(totals, terms, strict=True):
+                total += term
+    return totals
+
+
 @dataclass
 class Rows:
-    whole: Block
+    held: Block
 
     @classmethod
     def of(cls, x: np.ndarray, y: np.ndarray | None = None, weight: np.ndarray | None = None) -> "Rows":
@@ -34,55 +46,48 @@ class Rows:
         return cls(Block(np.ascontiguousarray(x), y, weight))
 
     def __len__(self) -> int:
-        return len(self.whole.y)
+        return len(self.held.y)
 
     @property
     def width(self) -> int:
-        return self.whole.x.shape[1]
+        return self.held.x.shape[1]
 
     @property
     def dtype(self) -> np.dtype:
-        return self.whole.x.dtype
+        return self.held.x.dtype
 
     @cached_property
     def total_weight(self) -> float:
-        return float(self.whole.weight.sum(dtype=np.float64))
+        return float(self.held.weight.sum(dtype=np.float64))
 
     def _each(self, function: Callable[[Block], Any]) -> Iterator[Any]:
-        blocks = [self.whole.take(slice(start, start + BLOCK_ROWS)) for start in range(0, len(self), BLOCK_ROWS)]
+        blocks = [self.held.take(slice(start, start + BLOCK_ROWS)) for start in range(0, len(self), BLOCK_ROWS)]
         with serial_blas():
             yield from in_order(function, blocks)
 
     def sum(self, function: Callable[[Block], tuple[Any, ...]]) -> list[Any]:
         """The sums of what `function` returns, added in block order in double precision."""
-        totals: list[Any] = []
-        for terms in self._each(function):
-            if not totals:
-                totals = [np.array(term, np.float64) for term in terms]
-            else:
-                for total, term in zip(totals, terms, strict=True):
-                    total += term
-        return totals
+        return added(self._each(function))
 
     def map(self, function: Callable[[np.ndarray], np.ndarray]) -> "Rows":
         """The same rows with `function` applied to their inputs."""
-        first = function(self.whole.x[:1])
+        first = function(self.held.x[:1])
         x = np.empty((len(self), *first.shape[1:]), first.dtype)
 
         def fill(start: int) -> None:
-            x[start : start + BLOCK_ROWS] = function(self.whole.x[start : start + BLOCK_ROWS])
+            x[start : start + BLOCK_ROWS] = function(self.held.x[start : start + BLOCK_ROWS])
 
         with serial_blas():
             list(in_order(fill, range(0, len(self), BLOCK_ROWS)))
-        return Rows(self.whole._replace(x=x))
+        return Rows(self.held._replace(x=x))
 
     def sample(self, size: int, rng: np.random.Generator) -> Block:
         """At most about `size` rows with every class among them, weighted to stand for all rows."""
-        rows, stands_for = stratified_sample(self.whole.y, size, rng)
-        block = self.whole.take(rows)
+        rows, stands_for = stratified_sample(self.held.y, size, rng)
+        block = self.held.take(rows)
         return block._replace(weight=(block.weight * stands_for).astype(block.weight.dtype))
 
     def shuffled(self, size: int, rng: np.random.Generator) -> Iterator[Block]:
         """One epoch of near-equal batches of at most `size` rows."""
         for rows in np.array_split(rng.permutation(len(self)), -(-len(self) // size)):
-            yield Block(*(part.take(rows, axis=0) for part in self.whole))
+            yield Block(*(part.take(rows, axis=0) for part in self.held))

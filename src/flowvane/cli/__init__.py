@@ -10,8 +10,9 @@ import typer
 
 from flowvane import __version__
 from flowvane.cli import compare, convert, demo, detect, evaluate, inspect, reproduce, score, train
-from flowvane.cli.terminal import NoticeHandler, say
+from flowvane.cli.terminal import NoticeHandler, ProgressHandler, say, wipe_progress
 from flowvane.errors import FlowvaneError, notices
+from flowvane.progress import progress
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -37,9 +38,11 @@ def _top(context: typer.Context, version: Annotated[bool, typer.Option("--versio
 
 
 def run(arguments: list[str]) -> int:
-    handler = NoticeHandler()
-    notices.addHandler(handler)
-    notices.setLevel(logging.INFO)
+    outlets = [(notices, NoticeHandler(), logging.INFO), (progress, ProgressHandler(), logging.DEBUG)]
+    for logger, handler, level in outlets:
+        logger.setLevel(level)
+        handler.setLevel(level)
+        logger.addHandler(handler)
     try:
         status = app(arguments, prog_name="flowvane", standalone_mode=False)
         sys.stdout.flush()
@@ -56,8 +59,10 @@ def run(arguments: list[str]) -> int:
     except OSError as error:
         say(f"flowvane: {error.filename or 'input or output failed'}: {error.strerror or error}")
     finally:
-        notices.removeHandler(handler)
-        notices.setLevel(logging.NOTSET)
+        wipe_progress()
+        for logger, handler, _ in outlets:
+            logger.removeHandler(handler)
+            logger.setLevel(logging.NOTSET)
     return 2
 
 

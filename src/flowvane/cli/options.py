@@ -22,3 +22,4 @@ Timezone = Annotated[str, Option(metavar="ZONE", help="The zone of times that na
 Since = Annotated[str | None, Option(metavar="TIME", help="Only flows that start at or after this time.")]
 Until = Annotated[str | None, Option(metavar="TIME", help="Only flows that start before this time.")]
 AnySensor = Annotated[bool, Option("--any-sensor", help="Accept flows from another kind of sensor than the model's.")]
+Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler, whose workers read the files.")]

@@ -1,11 +1,12 @@
 """flowvane score"""
 
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Any
 
 from typer import Option
 
 import flowvane
-from flowvane.cli.options import AnySensor, Files, Label, ModelPath, Since, Table, Timezone, Until
+from flowvane.cli.options import AnySensor, Cluster, Files, Label, ModelPath, Since, Table, Timezone, Until
 from flowvane.cli.terminal import say
 from flowvane.wording import counted
 
@@ -20,15 +21,25 @@ def score(
     since: Since = None,
     until: Until = None,
     any_sensor: AnySensor = False,
+    cluster: Cluster = None,
 ) -> None:
     """Score flows: one row per flow, in input order."""
-    from flowvane.detector.listing import ScoreListing
+    from flowvane.blocks.cluster import connected
+    from flowvane.detector.listing import listing
+    from flowvane.formats.portions import transformed
     from flowvane.formats.writing import check_output, write_table
 
     check_output(output, [model, *files])
     detector = flowvane.load(model)
-    listing = ScoreListing(
-        detector, detector.reader(files, label, any_sensor, timezone=timezone, since=since, until=until), probabilities
-    )
-    rows = write_table(listing, output)
-    say(f"Wrote {counted(rows, 'flow')} to {output}, with {counted(listing.alerts, 'alert')}.")
+    reader = detector.reader(files, label, any_sensor, timezone=timezone, since=since, until=until)
+    alerts = []
+
+    def tallied(scores: Any) -> Any:
+        alerts.append(scores["alert"].sum())
+        return scores
+
+    with connected(cluster) as workers:
+        rows = write_table(
+            map(tallied, transformed(reader, partial(listing, detector, probabilities), workers)), output
+        )
+    say(f"Wrote {counted(rows, 'flow')} to {output}, with {counted(sum(alerts), 'alert')}.")

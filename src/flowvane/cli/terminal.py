@@ -5,15 +5,20 @@ import logging
 import shutil
 import sys
 import textwrap
+import time
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 from typing import Any
 
 from flowvane.wording import plain
 
+_QUIET_SECONDS, _LOG_SECONDS = 2, 10
+_WIPE = "\x1b[K"
+
 
 def say(text: str) -> None:
     """Progress, notices and errors: one line on standard error."""
+    wipe_progress()
     print(plain(text), file=sys.stderr, flush=True)
 
 
@@ -62,3 +67,24 @@ class NoticeHandler(logging.Handler):
         if (text := record.getMessage()) not in self.said:
             self.said.add(text)
             say(text)
+
+
+class ProgressHandler(logging.Handler):
+    """Silent for a quick job. Then one line that rewrites itself on a terminal, or a new one now and then in a log."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._due = time.monotonic() + _QUIET_SECONDS
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text, on_terminal = record.getMessage(), sys.stderr.isatty()
+        if not text:
+            wipe_progress()
+        elif time.monotonic() >= self._due:
+            self._due = time.monotonic() + (0.2 if on_terminal else _LOG_SECONDS)
+            print(f"\r{text}{_WIPE}\r" if on_terminal else f"{text}\n", end="", file=sys.stderr, flush=True)
+
+
+def wipe_progress() -> None:
+    if sys.stderr.isatty():
+        print(_WIPE, end="", file=sys.stderr, flush=True)

@@ -8,6 +8,7 @@ from typer import Option
 
 import flowvane
 from flowvane.cli.options import (
+    Cluster,
     Drop,
     FalseAlarms,
     Features,
@@ -50,6 +51,7 @@ def train(
     timezone: Timezone = "UTC",
     since: Since = None,
     until: Until = None,
+    cluster: Cluster = None,
 ) -> None:
     """Learn a detector from flows."""
     from flowvane.formats.writing import check_output
@@ -74,6 +76,7 @@ def train(
         timezone=timezone,
         since=since,
         until=until,
+        cluster=cluster,
     )
     detector.save(output)
     show_training(detector)
@@ -91,6 +94,8 @@ def show_training(detector: "Detector") -> None:
     record = detector.training
     rows = record["rows"]
     show(f"Flows:     {sum(rows.values()):,} ({listed((f'{name} {count:,}' for name, count in rows.items()), 20)})")
+    if "sample_rows" in record:
+        show(f"Sample:    {record['sample_rows']:,} flows from all over the input, with rare classes kept whole")
     show(f"Features:  {len(detector.features)} ({listed(detector.features)})")
     if left_out := [f"{name} ({reason})" for name, reason in record["left_out"].items() if reason != "by request"]:
         show(f"Left out:  {listed(left_out, 20)}")

@@ -44,7 +44,7 @@ def fit_best(
 ) -> tuple[list[View], list[dict[str, Any]]]:
     if prepared.validation is None:
         raise InputError("--model best needs validation rows, and these flows are too few; use the default model")
-    held, attacks = prepared.validation.whole, list(range(1, len(classes)))
+    held, attacks = prepared.validation.held, list(range(1, len(classes)))
     share = 1 / (len(_GENERALISTS) + 1)
     members, records = [], []
     for recipe in _GENERALISTS:
@@ -54,7 +54,7 @@ def fit_best(
     for place, name in enumerate(classes):
         if len(classes) == 2 and not place:  # the same question as the attack's
             continue
-        layers, record = _winner(prepared.fit.whole, sample, held, place, rng)
+        layers, record = _winner(prepared.fit.held, sample, held, place, rng)
         notices.info(f"{name}: {record['winner']} is best on validation")
         records.append(record | {"class": name})
         # Evidence for benign is evidence against every attack.
@@ -67,7 +67,7 @@ def fit_best(
     logits = np.zeros((len(held.y), len(classes)))
     for layers, places in members:
         logits[:, places] += _outputs(layers, held)
-    totals = np.bincount(prepared.fit.whole.y, prepared.fit.whole.weight, len(classes))
+    totals = np.bincount(prepared.fit.held.y, prepared.fit.held.weight, len(classes))
     shifts = _shifts(logits, held, np.log(totals.max() / np.maximum(totals, 1)))
     members[0].layers[-1].bias[:] += shifts[1:] - shifts[0]
     return [prepared.view(*member) for member in members], records

@@ -1,6 +1,6 @@
 """Labels as class numbers. Class 0 is benign."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,46 +9,61 @@ import polars as pl
 from flowvane.detector.options import TrainOptions
 from flowvane.errors import InputError, NoBenignRowsError, listed, notices
 from flowvane.features.values import TEXT_TYPES
-from flowvane.formats.account import Account
+from flowvane.formats.account import ROW, Account
 from flowvane.formats.columns import find
+from flowvane.formats.corpus import Corpus
+from flowvane.formats.frames import spelled_like, without
 from flowvane.formats.labels import BENIGN_WORDS, LABEL, benign_keys, class_counts, class_key, has_benign_word
+from flowvane.formats.reading import Reader
 
 
 @dataclass(frozen=True)
 class Labels:
     classes: list[str]
-    y: np.ndarray
-    """Each flow's class, or -1 where it has no label."""
+    spellings: dict[str, int]
+    """The class of each label that occurs."""
+    totals: list[int]
+    """The flows of each class, in the whole input."""
+    unlabelled: int
 
     @property
     def has_attacks(self) -> bool:
         return len(self.classes) > 1
 
+    def numbers(self, flows: pl.DataFrame) -> np.ndarray:
+        """Each flow's class, or -1 where it has no label."""
+        if not self.spellings:
+            return np.full(flows.height, -1, np.int32)
+        places = flows[LABEL].cast(pl.String).cast(pl.Enum(list(self.spellings)), strict=False).to_physical()
+        return np.array([*self.spellings.values(), -1], np.int32)[places.fill_null(len(self.spellings)).to_numpy()]
+
     @classmethod
-    def of(cls, flows: pl.DataFrame, accounts: Sequence[Account], options: TrainOptions) -> "Labels":
-        _check_unambiguous(accounts)
-        y, classes = np.full(flows.height, -1, np.int32), ["normal"]
-        if LABEL in flows.columns and flows[LABEL].null_count() < flows.height:
-            known = flows[LABEL].is_not_null().to_numpy()
+    def of(cls, corpus: Corpus, options: TrainOptions) -> "Labels":
+        _check_unambiguous(corpus.accounts)
+        names, blank = sorted(filter(None, corpus.labels)), corpus.labels[""]
+        copies = pl.Series("copies", [corpus.labels[name] for name in names], pl.Int64)
+        classes, y = ["normal"], np.zeros(0, np.int32)
+        if names:
             try:
-                classes, y[known] = number_classes(flows[LABEL].drop_nulls(), options.normal)
+                classes, y = number_classes(pl.Series(LABEL, names), options.normal, copies)
             except NoBenignRowsError as error:
-                if options.normal is not None or known.all():
+                if options.normal is not None or not blank:
                     raise
                 if options.model != "baseline":
                     raise InputError(f"{error}, or learn the unlabelled flows with --model baseline") from None
-                classes, y[known] = ["normal", "attack"], 1  # the unlabelled flows are what there is to learn
+                classes, y = ["normal", "attack"], np.ones(len(names), np.int32)  # what is left to learn has no label
         elif options.normal is not None:
             raise InputError("--normal is given, but these flows have no labels; name their column with --label")
         elif options.model != "baseline":
-            _check_no_hidden_label(flows, options)
-        labels = cls(classes, y)
+            _check_no_hidden_label(corpus.sample, options)
+        totals = np.bincount(y, copies, len(classes)).astype(int).tolist()
+        labels = cls(classes, dict(zip(names, y.tolist(), strict=True)), totals, blank)
         if options.wants_classifier and not labels.has_attacks:
             raise InputError(
                 "a classifier needs labelled attacks, and there are none; use --label, or --model baseline"
             )
-        if labels.has_attacks and options.model != "baseline" and (blank := int((y < 0).sum())):
-            notices.warning(f"{blank:,} of {flows.height:,} flows have no label and are left out")
+        if labels.has_attacks and options.model != "baseline":
+            _say_left_out(blank, corpus.labels.total())
         return labels
 
 
@@ -74,23 +89,34 @@ def _check_unambiguous(accounts: Sequence[Account]) -> None:
             )
 
 
-def labelled(flows: pl.DataFrame, accounts: list[Account]) -> pl.DataFrame:
-    """The flows that have a label."""
-    _check_unambiguous(accounts)
-    if LABEL not in flows.columns or flows[LABEL].null_count() == flows.height:
+def _say_left_out(blank: int, rows: int) -> None:
+    if blank:
+        notices.warning(f"{blank:,} of {rows:,} flows have no label and are left out")
+
+
+def labelled(reader: Reader) -> Iterator[pl.DataFrame]:
+    """The flows that have a label, in batches."""
+    rows, kept, shape = 0, 0, None
+    for flows in reader.batches():
+        _check_unambiguous(reader.accounts[-1:])
+        shape = flows.clear() if shape is None else shape
+        flows, rows = without(spelled_like(shape, flows), ROW), rows + flows.height
+        if LABEL in flows.columns and flows[LABEL].null_count() < flows.height:
+            kept += flows.height - flows[LABEL].null_count()
+            yield flows.drop_nulls(LABEL) if flows[LABEL].has_nulls() else flows
+    if not kept:
         raise InputError(
-            f"{listed(account.name for account in accounts)}: no labels found; name their column with --label "
+            f"{listed(account.name for account in reader.accounts)}: no labels found; name their column with --label "
             f"(the columns are {listed(flows.columns, 50)})"
         )
-    if blank := flows[LABEL].null_count():
-        notices.warning(f"{blank:,} of {flows.height:,} flows have no label and are left out")
-        return flows.filter(pl.col(LABEL).is_not_null())
-    return flows
+    _say_left_out(rows - kept, rows)
 
 
-def number_classes(labels: pl.Series, normal: str | None) -> tuple[list[str], np.ndarray]:
+def number_classes(
+    labels: pl.Series, normal: str | None, copies: pl.Series | None = None
+) -> tuple[list[str], np.ndarray]:
     """The classes, benign first and then by name, each in its commonest spelling; and each row's class."""
-    spelling = {class_key(name): name for name in class_counts(labels)}
+    spelling = {class_key(name): name for name in class_counts(labels, copies)}
     benign = benign_keys(spelling.values(), normal)
     if normal is None and not benign <= BENIGN_WORDS:
         notices.warning(f"taking the label {spelling[min(benign)]} as benign; --normal says otherwise")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from flowvane.blocks.cluster import connected
 from flowvane.detector import model_file
 from flowvane.detector.model import Model
 from flowvane.detector.scoring import Judgement, judge
@@ -16,22 +17,35 @@ from flowvane.formats.account import Account
 from flowvane.formats.frames import is_frame, to_polars
 from flowvane.formats.layouts import layout_of
 from flowvane.formats.options import ReadOptions
+from flowvane.formats.portions import transformed
 from flowvane.formats.reading import Flows, Reader
 
 
 class Detector(Model):
     """Made by `flowvane.train` or `flowvane.load`."""
 
-    def score(self, flows: Flows, *, probabilities: bool = False, **reading: Any) -> pl.DataFrame:
+    def score(
+        self,
+        flows: Flows,
+        *,
+        probabilities: bool = False,
+        cluster: str | None = None,
+        client: Any = None,
+        **reading: Any,
+    ) -> pl.DataFrame:
         """A row per flow, in order: `prediction` and `attack_probability` (given labels), `novelty` and `alert`.
 
-        `probabilities` adds a column `probability_<class>` for each class. `reading` is as for `reader`.
+        `probabilities` adds a column `probability_<class>` for each class. `cluster` and `client` are as for
+        `flowvane.train`, and `reading` is as for `reader`.
         """
         if is_frame(flows) and not reading and not layout_of((frame := to_polars(flows)).columns).sensor:
             return self.scores_of(judge(self, frame), probabilities)
-        return pl.concat(
-            self.score(batch, probabilities=probabilities) for batch in self.reader(flows, **reading).batches()
-        )
+
+        def scores(_: Account, batch: pl.DataFrame) -> pl.DataFrame:
+            return self.scores_of(judge(self, batch), probabilities)
+
+        with connected(cluster, client) as workers:
+            return pl.concat(transformed(self.reader(flows, **reading), scores, workers))
 
     def scores_of(self, judgement: Judgement, probabilities: bool = False) -> pl.DataFrame:
         odds, classifies = judgement.attack_log_odds, len(self.classes) > 1
@@ -51,15 +65,17 @@ class Detector(Model):
         `reading` takes the `timezone`, `since` and `until` of `flowvane.read`.
         """
 
+        ours, features = self.training["sensor"], self.features
+
         def check(account: Account, batch: pl.DataFrame) -> None:
-            ours, theirs = self.training["sensor"], account.sensor
+            theirs = account.sensor
             foreign = (
                 f"the model learned from {ours} flows and these are from {theirs}"
                 if ours and theirs and ours != theirs
                 else ""
             )
             try:
-                feature_columns(batch, self.features)
+                feature_columns(batch, features)
             except InputError as error:
                 raise InputError(f"{account.name}: {foreign + '; ' if foreign else ''}{error}") from None
             if foreign and not any_sensor:

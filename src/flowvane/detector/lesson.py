@@ -17,7 +17,7 @@ class Lesson:
     flows: pl.DataFrame
     """The features alone."""
     selection: Selection
-    classes: list[str]
+    labels: Labels
     y: np.ndarray
     hashes: np.ndarray
     holdout: Holdout
@@ -37,10 +37,10 @@ class Lesson:
         rng: np.random.Generator,
         validation: float | None = None,
     ) -> "Lesson":
-        classes, y = labels.classes, labels.y
+        y = labels.numbers(flows)
         if y.min() < 0:
             flows, y = flows.filter(y >= 0), y[y >= 0]
-        selection = select_features(flows, y == 0, options.features, options.drop)
+        selection = select_features(flows, y == 0, options.features, options.drop, sum(labels.totals))
         flows = flows[list(selection.is_number)]
         hashes = row_hashes(flows, selection.is_number)
-        return cls(flows, selection, classes, y, hashes, hold_out(hashes, y, options.false_alarms, rng, validation))
+        return cls(flows, selection, labels, y, hashes, hold_out(hashes, y, options.false_alarms, rng, validation))

@@ -4,15 +4,25 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from flowvane.blocks.rows import Rows
+from flowvane.blocks.spool import Spool
+from flowvane.blocks.stored import StoredRows, as_frame
+from flowvane.detector.classes import Labels
 from flowvane.detector.holdout import Part
 from flowvane.detector.lesson import Lesson
 from flowvane.detector.view import View
+from flowvane.features.encoder import Encoder
 from flowvane.features.projection import Projection
+from flowvane.features.values import row_hashes
+from flowvane.formats.corpus import Corpus
 from flowvane.models.layers import Layer
 
 _FEWEST_ROWS = 1_000  # steps and weight decay go by the rows, so a handful of distinct ones must still be many
+# A class weighs at least what it would among this many rows, up to this share of the whole.
+_RARE_AMONG, _RARE_SHARE = 100_000, 0.001
+_HELD_ROWS = 65_536
 
 
 @dataclass(frozen=True)
@@ -30,21 +40,52 @@ class Prepared:
         return View.of(projection.encoder, [first, *rest], classes)
 
 
-def prepare(lesson: Lesson, projection: Projection) -> Prepared:
+def prepare(lesson: Lesson, projection: Projection, corpus: Corpus | None = None) -> Prepared:
+    """Given a `corpus`, sums go over all its flows where they lie. Otherwise the lesson's rows stand for them."""
     y, holdout = lesson.y, lesson.holdout
     positions = projection.encoder.positions(lesson.flows)
-    totals = np.bincount(y)
-    # Holding out benign rows must not make attacks look more common than they are.
+    totals = _class_totals(lesson.labels)
+    # Neither sampling nor holding rows out may change how common a class looks.
     fitted = np.bincount(y[holdout.fit.rows], holdout.fit.copies, len(totals))
     class_weight = totals / np.where(fitted > 0, fitted, totals)
 
     def rows_of(part: Part) -> Rows:
-        # Copies of a row become its weight, spread over a few rows so that no batch is all one row.
-        heaviest = max(min(2 * part.copies.mean(), part.copies.sum() / _FEWEST_ROWS), 1)
-        repeats = np.ceil(part.copies / heaviest).astype(int)
+        # A heavy row is spread over a few, so that no batch is all one row.
+        weight = part.copies * class_weight[y[part.rows]]
+        heaviest = max(min(2 * weight.mean(), weight.sum() / _FEWEST_ROWS), class_weight.min())
+        repeats = np.ceil(weight / heaviest - 1e-9).astype(int)
         rows = np.repeat(part.rows, repeats)
-        weight = np.repeat(part.copies / repeats, repeats) * class_weight[y[rows]]
-        return Rows.of(positions.take(rows, axis=0), y[rows], weight).map(projection.of_positions)
+        return Rows.of(positions.take(rows, axis=0), y[rows], np.repeat(weight / repeats, repeats))
 
-    validation = rows_of(holdout.validation) if len(holdout.validation.rows) else None
-    return Prepared(projection, len(totals), rows_of(holdout.fit), validation)
+    validation = rows_of(holdout.validation).map(projection.of_positions) if len(holdout.validation.rows) else None
+    fit = rows_of(holdout.fit)
+    if corpus and (corpus.shares.remote or not corpus.is_whole):
+        fit = _stored(corpus, lesson, projection.encoder, fit, totals)
+    return Prepared(projection, len(totals), fit.map(projection.of_positions), validation)
+
+
+def _class_totals(labels: Labels) -> np.ndarray:
+    """What each class weighs in all. Among millions of rows, a class of fifty would otherwise count for nothing."""
+    rows = np.array(labels.totals, np.float64)
+    return np.maximum(rows, rows.sum() * np.minimum(rows / _RARE_AMONG, _RARE_SHARE))
+
+
+def _stored(corpus: Corpus, lesson: Lesson, encoder: Encoder, sample: Rows, totals: np.ndarray) -> StoredRows:
+    labels, is_number, hashes = lesson.labels, lesson.selection.is_number, lesson.hashes
+    held_out = pl.Series(np.setdiff1d(hashes, hashes[lesson.holdout.fit.rows]))
+
+    def encoded(piece: pl.DataFrame) -> pl.DataFrame:
+        y = labels.numbers(piece)
+        kept = (y >= 0) & ~pl.Series(row_hashes(piece, is_number)).is_in(held_out.implode()).to_numpy()
+        return as_frame(encoder.positions(piece)[kept], y[kept])
+
+    def class_counts(spool: Spool, _: int) -> np.ndarray:
+        counts = (np.bincount(frame["y"], minlength=len(totals)) for frame in spool.frames("Counting"))
+        return sum(counts, np.zeros(len(totals), int))
+
+    shares = corpus.derive(lambda pieces: Spool(map(encoded, pieces)), "Encoding")
+    counts = sum(shares.each(class_counts))
+    if corpus.is_whole:
+        return StoredRows(sample.held, shares, totals / np.maximum(counts, 1), len(sample), ())
+    held = sample.sample(_HELD_ROWS, np.random.default_rng(0))
+    return StoredRows(held, shares, totals / np.maximum(counts, 1), int(np.sum(counts)), ())

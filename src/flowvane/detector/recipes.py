@@ -31,7 +31,9 @@ class Recipe:
         """The layers, and a record of how the fit went."""
         record: dict[str, Any] = {"model": self.model, "trainer": self.trainer, "hidden": list(self.hidden)}
         if self.trainer is None:  # an ELM is a DELM without autoencoders
-            return fit_delm(rows, classes, self.hidden, rng, validation, self.activation), record
+            # Sums in single precision would need a ridge that costs rare classes much of their recall.
+            elm = fit_delm(rows, classes, self.hidden, rng, validation, self.activation, precision=np.float64)
+            return elm.layers, record
         settings = default_settings(self.trainer, len(rows), epochs=self.epochs)
         fitted = fit_bp(rows, classes, self.hidden, self.trainer, settings, rng, validation, self.activation)
         history = fitted.history

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from flowvane.detector.sketch import seen_in
 from flowvane.features.values import TEXT_TYPES
 from flowvane.formats.account import Account
 from flowvane.formats.labels import LABEL
@@ -27,37 +26,36 @@ _SWAP_REMEDY = (
 
 def within(flows: pl.DataFrame, hashes: np.ndarray, y: np.ndarray, features: Sequence[str]) -> list[Finding]:
     """What one set of flows shows by itself. Class 0 is benign."""
-    return from_counts(pl.DataFrame({"hash": hashes, "y": y}).group_by("hash", "y").len(), flows, y, features)
+    pairs = pl.DataFrame({"hash": hashes, "y": y}).group_by("hash", "y").len()
+    return [*repeats(pairs, len(y)), *giveaways(flows, y, features)]
 
 
-def from_counts(pairs: pl.DataFrame, sample: pl.DataFrame, y: np.ndarray, features: Sequence[str]) -> list[Finding]:
-    """The same from the rows (`len`) per `hash` and class `y`, and a sample of the flows with their classes."""
-    rows = int(pairs["len"].sum())
-    return [*_duplicates(pairs, rows), *_conflicts(pairs, rows), *_giveaways(sample, y, features)]
-
-
-def _duplicates(pairs: pl.DataFrame, rows: int) -> Iterator[Finding]:
-    if copies := rows - pairs.height:
+def repeats(pairs: pl.DataFrame, rows: int, covered: float = 1.0) -> Iterator[Finding]:
+    """From the rows (`len`) per `hash` and class `y`, for the share `covered` of all hashes."""
+    about = "" if covered == 1 else "About "
+    copies = round((int(pairs["len"].sum()) - pairs.height) / covered)
+    # A sample of hashes tends to miss the few rows that repeat most, but then the distinct rows fall clearly short.
+    if (short := round(rows - pairs.height / covered)) > 10 * pairs.height**0.5 / covered or copies >= rows:
+        copies = short
+    if copies > 0:
         text = (
-            f"{counted(copies, 'row')} ({percent(copies / rows)}) repeat another row's features and label. "
+            f"{about}{counted(copies, 'row')} ({percent(copies / rows)}) repeat another row's features and label. "
             "Copies count again in every figure, and a careless split puts them on both sides."
         )
-        yield {"kind": "duplicates", "text": text, "rows": copies, "share": copies / rows}
-
-
-def _conflicts(pairs: pl.DataFrame, rows: int) -> Iterator[Finding]:
+        yield {"kind": "duplicates", "text": text, "rows": copies, "share": copies / rows, "exact": not about}
     mixed = pairs.filter(pl.col("hash").is_duplicated())
     if mixed.height:
-        involved = int(mixed["len"].sum())
-        best = 1 - (involved - int(mixed.group_by("hash").agg(pl.col("len").max())["len"].sum())) / rows
+        scale = rows / int(pairs["len"].sum())
+        involved = round(scale * int(mixed["len"].sum()))
+        best = 1 - (involved - scale * int(mixed.group_by("hash").agg(pl.col("len").max())["len"].sum())) / rows
         text = (
-            f"{involved:,} rows ({percent(involved / rows)}) have the same features as a row with another label. "
-            f"No model can pass {percent(best)} accuracy on these flows."
+            f"{about}{involved:,} rows ({percent(involved / rows)}) have the same features as a row with another "
+            f"label. No model can pass {percent(best)} accuracy on these flows."
         )
-        yield {"kind": "conflicting_labels", "text": text, "rows": involved, "best_accuracy": best}
+        yield {"kind": "conflicting_labels", "text": text, "rows": involved, "best_accuracy": best, "exact": not about}
 
 
-def _giveaways(flows: pl.DataFrame, y: np.ndarray, features: Sequence[str]) -> Iterator[Finding]:
+def giveaways(flows: pl.DataFrame, y: np.ndarray, features: Sequence[str]) -> Iterator[Finding]:
     if len(y) < _FEWEST_ROWS or y.min() == y.max():
         return
     rows = np.random.default_rng(0).choice(len(y), min(len(y), _SAMPLE_ROWS), replace=False)
@@ -109,17 +107,19 @@ def _lookup_accuracy(bins: np.ndarray, answers: np.ndarray) -> tuple[float, floa
     return float((guesses[bins[half:]] == tested).mean()), float(np.bincount(tested).max() / len(tested))
 
 
-def overlap(sketch: np.ndarray, hashes: np.ndarray, correct: np.ndarray | None = None) -> Iterator[Finding]:
-    """Test rows that training saw. `correct` marks those that the model got right."""
-    covered, seen = seen_in(sketch, hashes)
+def overlap(
+    covered: np.ndarray, seen: np.ndarray, correct: np.ndarray | None = None, weight: np.ndarray | None = None
+) -> Iterator[Finding]:
+    """Test rows that training saw, from `seen_in`. `correct` marks those that the model got right."""
     if not seen.any():
         return
-    share, exact = float(seen[covered].mean()), bool(covered.all())
-    rows = round(share * len(hashes))
+    weight = np.ones(len(seen)) if weight is None else weight
+    share, exact = float(np.average(seen[covered], weights=weight[covered])), bool(covered.all())
+    rows = round(share * weight.sum())
     text = f"{'' if exact else 'About '}{counted(rows, 'test row')} ({percent(share)}) are also in the training data."
     finding = {"kind": "test_rows_in_training", "rows": rows, "share": share, "exact": exact}
     if correct is not None and (fresh := covered & ~seen).any():
-        finding["accuracy_on_the_rest"] = accuracy = float(correct[fresh].mean())
+        finding["accuracy_on_the_rest"] = accuracy = float(np.average(correct[fresh], weights=weight[fresh]))
         text += f" Accuracy on the others is {percent(accuracy)}."
     yield finding | {"text": text}
 

@@ -10,7 +10,7 @@ import polars as pl
 from flowvane import metrics
 from flowvane.detector.classes import class_numbers, labelled, number_classes
 from flowvane.detector.options import TrainOptions
-from flowvane.detector.sketch import sketch_of
+from flowvane.detector.sketch import seen_in, sketch_of
 from flowvane.errors import FlowvaneError, InputError, TrainingError, listed, notices
 from flowvane.evaluation import audit
 from flowvane.evaluation.contest import OWN_MODELS, Outcome, run_own, run_rival, warm_up
@@ -20,6 +20,7 @@ from flowvane.evaluation.rivals import RIVALS
 from flowvane.evaluation.splits import SPLITS, test_rows
 from flowvane.features.selection import check_alike, select_features
 from flowvane.features.values import row_hashes
+from flowvane.formats.frames import stacked
 from flowvane.formats.labels import LABEL, class_key
 from flowvane.formats.options import ReadOptions
 from flowvane.formats.reading import Flows, Reader
@@ -59,7 +60,7 @@ def compare(
         raise FlowvaneError("--split divides one set of flows; leave it out, or leave out --test")
     names = plan.models or tuple(name for name in USUAL_MODELS if name in OWN_MODELS or RIVALS[name].installed)
     readers = [Reader(part, reading) for part in (flows, test) if part is not None]
-    whole, *given = (labelled(reader.collect(), reader.accounts) for reader in readers)
+    whole, *given = (stacked(list(labelled(reader))) for reader in readers)
     classes, y = number_classes(whole[LABEL], options.normal)
     is_number = select_features(whole, y == 0, options.features, options.drop).is_number
     check_alike([account for reader in readers for account in reader.accounts], is_number)
@@ -78,7 +79,7 @@ def compare(
         _check_sides(y[fitted], trial, split)
         if seed == options.seed:
             sizes = {"train_rows": train.height, "test_rows": trial.height}
-            findings = list(audit.overlap(sketch_of(hashes[fitted]), row_hashes(trial, is_number)))
+            findings = list(audit.overlap(*seen_in(sketch_of(hashes[fitted]), row_hashes(trial, is_number))))
         for name in names:
             notices.info(f"seed {seed}: {name}")
             try:

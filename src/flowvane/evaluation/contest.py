@@ -14,7 +14,7 @@ from flowvane.detector.thresholds import calibrate
 from flowvane.evaluation.evaluate import predict, true_classes
 from flowvane.evaluation.measures import Predictions
 from flowvane.evaluation.rivals import FittedRival, Rival, attack_log_odds
-from flowvane.formats.account import Account
+from flowvane.formats.corpus import Corpus
 from flowvane.formats.labels import LABEL
 from flowvane.incidents.learning import learn
 
@@ -38,7 +38,7 @@ class Outcome:
 
 def run_own(name: str, train: pl.DataFrame, test: pl.DataFrame, options: TrainOptions) -> Outcome:
     start = time.perf_counter()
-    detector = learn(train, [Account("the table")], replace(options, **OWN_MODELS[name]))
+    detector = learn(Corpus.of(train), replace(options, **OWN_MODELS[name]))
     trained = time.perf_counter()
     detector.score(test)
     scored = time.perf_counter()
@@ -47,11 +47,11 @@ def run_own(name: str, train: pl.DataFrame, test: pl.DataFrame, options: TrainOp
 
 def run_rival(rival: Rival, train: pl.DataFrame, test: pl.DataFrame, options: TrainOptions) -> Outcome:
     # The seed that gives flowvane's models their threshold rows gives the rival the same ones.
-    lesson = Lesson.of(train, Labels.of(train, [], options), options, np.random.default_rng(options.seed))
+    lesson = Lesson.of(train, Labels.of(Corpus.of(train), options), options, np.random.default_rng(options.seed))
     rows = np.flatnonzero(~lesson.kept_for_threshold)
     flows, y = lesson.flows[rows], lesson.y[rows]
     start = time.perf_counter()
-    fitted = FittedRival(rival, flows, lesson.selection.is_number, y, len(lesson.classes), options.seed)
+    fitted = FittedRival(rival, flows, lesson.selection.is_number, y, len(lesson.labels.classes), options.seed)
 
     def odds_of(some: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return attack_log_odds(fitted.probabilities(lesson.flows[some])), np.zeros(len(some), bool)
@@ -60,7 +60,7 @@ def run_rival(rival: Rival, train: pl.DataFrame, test: pl.DataFrame, options: Tr
     trained = time.perf_counter()
     probabilities = fitted.probabilities(test)
     scored = time.perf_counter()
-    classes, truth = true_classes(test[LABEL], lesson.classes)
+    classes, truth = true_classes(test[LABEL], lesson.labels.classes)
     score = attack_log_odds(probabilities)
     predictions = Predictions(classes, truth, probabilities.argmax(axis=1), probabilities, score, score > threshold)
     return Outcome(predictions, trained - start, scored - trained, fitted.subsample, fitted)
@@ -69,4 +69,4 @@ def run_rival(rival: Rival, train: pl.DataFrame, test: pl.DataFrame, options: Tr
 def warm_up() -> None:
     """Load the compiled kernels, so that the first model's time is not charged for it."""
     flows = pl.DataFrame({"size": np.arange(600.0) % 300, LABEL: (["normal"] * 200 + ["a"] * 50 + ["b"] * 50) * 2})
-    learn(flows, [Account("the table")], TrainOptions(false_alarms=0.5, epochs=5))
+    learn(Corpus.of(flows), TrainOptions(false_alarms=0.5, epochs=5))

@@ -7,15 +7,21 @@ import numpy as np
 import polars as pl
 
 from flowvane import metrics
+from flowvane.blocks.sampling import RunningSample
 from flowvane.detector.classes import class_numbers, labelled
 from flowvane.detector.detector import Detector
 from flowvane.detector.scoring import judge
+from flowvane.detector.sketch import seen_in
 from flowvane.errors import InputError, listed
 from flowvane.evaluation import audit
 from flowvane.evaluation.measures import Predictions, measure
+from flowvane.evaluation.survey import Survey
 from flowvane.features.values import row_hashes
+from flowvane.formats.frames import in_pieces
 from flowvane.formats.labels import BENIGN_WORDS, LABEL, class_key
 from flowvane.formats.reading import Flows
+
+_SAMPLE_CELLS = 12_000_000
 
 
 def evaluate(
@@ -32,33 +38,54 @@ def evaluate(
     `curves` adds the ROC and precision-recall curves. `reading` is as for `Detector.reader`.
     """
     reader = detector.reader(flows, label, **reading)
-    frame = labelled(reader.collect(), reader.accounts)
-    predictions = predict(detector, frame, normal)
-    hashes = row_hashes(frame, detector.is_number)
+    survey, sample = Survey(), RunningSample(_SAMPLE_CELLS // (len(detector.classes) + 10))
+    for batch in in_pieces(labelled(reader)):
+        hashes = row_hashes(batch, detector.is_number)
+        survey.add(batch, hashes)
+        covered, seen = seen_in(detector.sketch, hashes)
+        outcomes = _outcomes(detector, batch).with_columns(covered=covered, seen=seen)
+        # Every kind of outcome keeps its exact count, so only the AUC and the curves rest on the sample.
+        sample.add(outcomes, outcomes.select(LABEL, "predicted", "alert", "covered", "seen").hash_rows())
+    outcomes, weight = sample.result()
+    predictions = _predictions(detector, outcomes, normal, weight)
+    correct = predictions.truth == predictions.predicted if len(detector.classes) > 1 else None
+    classes = dict(
+        zip(outcomes[LABEL].unique(maintain_order=True), predictions.truth[outcomes[LABEL].arg_unique()], strict=True)
+    )
     result = measure(predictions) | {
         "files": [Path(account.name).name for account in reader.accounts],
         "skipped": sum(account.skipped for account in reader.accounts),
         "audit": [
-            *audit.swapped_roles(detector.training["format"], sum(detector.training["rows"].values()), frame.height),
-            *audit.overlap(
-                detector.sketch,
-                hashes,
-                predictions.truth == predictions.predicted if len(detector.classes) > 1 else None,
-            ),
-            *audit.within(frame, hashes, predictions.truth, detector.features),
+            *audit.swapped_roles(detector.training["format"], sum(detector.training["rows"].values()), survey.rows),
+            *audit.overlap(outcomes["covered"].to_numpy(), outcomes["seen"].to_numpy(), correct, weight),
+            *survey.findings(classes, detector.features),
         ],
     }
     if curves:
-        result["curves"] = metrics.curves(predictions.truth > 0, predictions.attack_score)
+        result["curves"] = metrics.curves(predictions.truth > 0, predictions.attack_score, weight)
     return result
 
 
-def predict(detector: Detector, flows: pl.DataFrame, normal: object = None) -> Predictions:
+def predict(detector: Detector, flows: pl.DataFrame) -> Predictions:
+    return _predictions(detector, _outcomes(detector, flows))
+
+
+def _outcomes(detector: Detector, flows: pl.DataFrame) -> pl.DataFrame:
     judgement = judge(detector, flows)
-    classes, truth = true_classes(flows[LABEL], detector.classes, normal)
-    score = judgement.attack_log_odds if len(detector.classes) > 1 else judgement.novelty
-    alert = detector.scores_of(judgement)["alert"].to_numpy()
-    return Predictions(classes, truth, judgement.prediction, judgement.probabilities(), score, alert)
+    return pl.DataFrame(judgement.probabilities(), orient="row").with_columns(
+        flows[LABEL],
+        predicted=judgement.prediction,
+        score=judgement.attack_log_odds if len(detector.classes) > 1 else judgement.novelty,
+        alert=np.logical_or(*judgement.alerts(detector)),
+    )
+
+
+def _predictions(
+    detector: Detector, outcomes: pl.DataFrame, normal: object = None, weight: metrics.Weight = None
+) -> Predictions:
+    classes, truth = true_classes(outcomes[LABEL], detector.classes, normal)
+    predicted, score, alert = (outcomes[name].to_numpy() for name in ("predicted", "score", "alert"))
+    return Predictions(classes, truth, predicted, outcomes[:, : len(detector.classes)].to_numpy(), score, alert, weight)
 
 
 def true_classes(labels: pl.Series, known: list[str], normal: object = None) -> tuple[list[str], np.ndarray]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from flowvane.metrics import Counts, auc, confusion_matrix, macro_f1, share
+from flowvane.metrics import Counts, Weight, auc, confusion_matrix, macro_f1, share
 
 
 @dataclass(frozen=True)
@@ -18,16 +18,17 @@ class Predictions:
     """Rows by the classes that the model knows."""
     attack_score: np.ndarray
     alert: np.ndarray
+    weight: Weight = None
 
 
 def measure(predictions: Predictions) -> dict[str, Any]:
-    classes, truth = predictions.classes, predictions.truth
+    classes, truth, weight = predictions.classes, predictions.truth, predictions.weight
     known = predictions.probabilities.shape[1]
-    confusion = confusion_matrix(truth, predictions.predicted, len(classes))
+    confusion = confusion_matrix(truth, predictions.predicted, len(classes), weight)
     rows = confusion.sum(axis=1)
     classifies = known > 1
-    alerts = Counts.of(truth > 0, predictions.alert)
-    alerted = np.bincount(truth, predictions.alert, len(classes))
+    alerts = Counts.of(truth > 0, predictions.alert, weight)
+    alerted = confusion_matrix(truth, predictions.alert, max(len(classes), 2), weight)[:, 1]
     per_class = {}
     for place, name in enumerate(classes):
         counts = Counts.in_matrix(confusion, place)
@@ -37,17 +38,17 @@ def measure(predictions: Predictions) -> dict[str, Any]:
             "tpr": counts.recall,
             "fpr": counts.false_alarm_rate,
             "f1": counts.f1,
-            "auc": auc(truth == place, predictions.probabilities[:, place]) if place < known else None,
+            "auc": auc(truth == place, predictions.probabilities[:, place], weight) if place < known else None,
             "alerted": share(alerted[place], rows[place]),
         }
         if not classifies:
             per_class[name] |= dict.fromkeys(["precision", "tpr", "fpr", "f1", "auc"])
     return {
-        "rows": len(truth),
-        "accuracy": share(np.trace(confusion), len(truth)) if classifies else None,
+        "rows": int(rows.sum()),
+        "accuracy": share(np.trace(confusion), rows.sum()) if classifies else None,
         "macro_f1": macro_f1(confusion) if classifies else None,
         "largest_class": classes[rows.argmax()],
-        "largest_class_accuracy": share(rows.max(), len(truth)),
+        "largest_class_accuracy": share(rows.max(), rows.sum()),
         "alert_accuracy": alerts.accuracy,
         "precision": alerts.precision,
         "recall": alerts.recall,
@@ -55,7 +56,7 @@ def measure(predictions: Predictions) -> dict[str, Any]:
         "false_alarm_rate": alerts.false_alarm_rate,
         "alerts_per_million_benign": None if alerts.false_alarm_rate is None else 1e6 * alerts.false_alarm_rate,
         "miss_rate": alerts.miss_rate,
-        "auc": auc(truth > 0, predictions.attack_score),
+        "auc": auc(truth > 0, predictions.attack_score, weight),
         "unseen_classes": classes[known:],
         "classes": per_class,
         "confusion_matrix": {"classes": classes, "counts": confusion.tolist()} if classifies else None,

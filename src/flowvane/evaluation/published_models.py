@@ -36,7 +36,7 @@ class PublishedELM:
         def draw(number: int, rows: Rows) -> list[Layer]:
             rng = np.random.default_rng([self.seed, number])
             activation = "identity" if self.linear else "sigmoid"
-            return fit_delm(rows, classes, self.hidden, rng, None, activation, placement="random")  # type: ignore[arg-type]
+            return fit_delm(rows, classes, self.hidden, rng, None, activation, placement="random").layers  # type: ignore[arg-type]
 
         # Small data sets make many draws tie, and the first of those is as good as any.
         hits = [(forward(draw(number, tried), x[held]).argmax(axis=1) == y[held]).sum() for number in range(self.draws)]
@@ -47,4 +47,4 @@ class PublishedELM:
         return self.pca.transform(x) if self.pca else x.astype(np.float64)
 
     def predict_proba(self, x: np.ndarray) -> np.ndarray:
-        return Rows.of(self._inputs(x)).map(lambda block: softmax(forward(self.layers, block))).whole.x
+        return Rows.of(self._inputs(x)).map(lambda block: softmax(forward(self.layers, block))).held.x

@@ -37,7 +37,7 @@ class Projection:
         return self.encoder.look_up(positions, self._table)
 
     def transform(self, flows: pl.DataFrame) -> np.ndarray:
-        return Rows.of(self.encoder.positions(flows)).map(self.of_positions).whole.x
+        return Rows.of(self.encoder.positions(flows)).map(self.of_positions).held.x
 
 
 def fit_projection(

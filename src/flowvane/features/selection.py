@@ -43,8 +43,12 @@ def select_features(
     benign: np.ndarray | None = None,
     features: Sequence[str] | None = None,
     drop: Sequence[str] = (),
+    rows: int = 0,
 ) -> Selection:
-    """`features` names them outright. `benign` marks the benign rows, which exposes unnamed second labels."""
+    """`features` names them outright. `benign` marks the benign rows, which exposes unnamed second labels.
+
+    Where `flows` are a sample, `rows` is how many it was drawn from.
+    """
     columns = [name for name in flows.columns if name != LABEL]
     dropped = _named(flows.columns, drop, "--drop")
     chosen = _named(columns, features, "--features") if features else None
@@ -55,7 +59,9 @@ def select_features(
             left_out[name] = "by request"
         elif column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
             left_out[name] = "neither number nor text"
-        elif chosen is None and (reason := _REASONS.get(role_of(name) or "") or _reason_by_content(column, benign)):
+        elif chosen is None and (
+            reason := _REASONS.get(role_of(name) or "") or _reason_by_content(column, benign, rows)
+        ):
             left_out[name] = reason
         else:
             is_number[name] = _is_number(column)
@@ -103,7 +109,7 @@ def _is_number(column: pl.Series) -> bool:
     return True
 
 
-def _reason_by_content(column: pl.Series, benign: np.ndarray | None) -> str | None:
+def _reason_by_content(column: pl.Series, benign: np.ndarray | None, rows: int) -> str | None:
     if column.null_count() == len(column):
         return "empty"
     if column.dtype.is_temporal() and column.dtype != pl.Duration:
@@ -120,19 +126,19 @@ def _reason_by_content(column: pl.Series, benign: np.ndarray | None) -> str | No
         low, high = float(values.min()), float(values.max())
         if any(_EPOCH_SECONDS[0] < low / unit < high / unit < _EPOCH_SECONDS[1] for unit in (1, 1e3, 1e6, 1e9)):
             return "a time"
-        if _counts_rows(values, high - low):
+        if _counts_rows(values, high - low, rows):
             return "a row id"
         if (low, high) != (0, 1):
             return None
     return "a second label" if benign is not None and _marks_benign(column, benign) else None
 
 
-def _counts_rows(values: np.ndarray, span: float) -> bool:
+def _counts_rows(values: np.ndarray, span: float, rows: int) -> bool:
     """Whole numbers that rise with every row, or that hit each number of a range once."""
     if len(values) < 20 or values.dtype.kind == "f" or not span >= len(values) - 1:
         return False
     return bool((values[1:] > values[:-1]).all()) or (
-        span < 1.25 * len(values) and len(np.unique(values)) == len(values)
+        span < 1.25 * max(len(values), rows) and len(np.unique(values)) == len(values)
     )
 
 

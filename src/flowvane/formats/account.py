@@ -18,6 +18,7 @@ REASON = "__reason__"
 # One-way records carry their account's place through pairing, which marks the flows that have both directions.
 FILE, PAIRED = "__file__", "__paired__"
 
+_lock = Lock()  # parsing runs ahead of the rest on another thread, and both leave out lines
 _EXAMPLES = 10
 _HOPELESS_ROWS = 100_000
 
@@ -43,16 +44,14 @@ class Account:
     columns: set[str] = field(default_factory=set)
     notes: Counter[str] = field(default_factory=Counter)
     """Counts of records that are neither flows nor faults, by what they are."""
-    # Parsing runs ahead of the rest on another thread, and both leave out lines.
     _left_out: list[np.ndarray] = field(default_factory=list, repr=False)
     _left_out_before: int = 0
-    _lock: Lock = field(default_factory=Lock, repr=False)
 
     def skip(self, rows: pl.DataFrame) -> None:
         """Count malformed rows, given by their LINE and REASON."""
         if rows.is_empty():
             return
-        with self._lock:
+        with _lock:
             self.skipped += rows.height
             self.examples = sorted(self.examples + rows.select(LINE, REASON).head(_EXAMPLES).rows())[:_EXAMPLES]
             self._left_out.append(rows[LINE].to_numpy())
@@ -72,7 +71,7 @@ class Account:
         kinds = frame.select(what).to_series()
         if kinds.null_count() == frame.height:
             return frame
-        with self._lock:
+        with _lock:
             self.notes.update(dict(kinds.drop_nulls().value_counts().rows()))
             self._left_out.append(frame[LINE].filter(kinds.is_not_null()).to_numpy())
         return frame.filter(kinds.is_null())
@@ -85,7 +84,7 @@ class Account:
         """Replace LINE by ROW: the record's place in its file, from 1, with malformed records counted."""
         first = self.records + self._left_out_before + 1
         rows = np.arange(first, first + frame.height)
-        with self._lock:
+        with _lock:
             if self._left_out and frame.height:
                 lines = np.sort(np.concatenate(self._left_out))
                 before = np.searchsorted(lines, frame[LINE].to_numpy())

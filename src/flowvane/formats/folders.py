@@ -93,6 +93,10 @@ def files_under(folder: Path) -> Iterator[Path]:
             yield from (Path(root, name) for name in sorted(names) if not name.startswith("."))
 
 
+def size_of(path: Path) -> int:
+    return path.stat().st_size if path.is_file() else 0
+
+
 def _matches(path: Path) -> list[Path]:
     """A pattern that no shell has expanded."""
     matches = [] if path.exists() else glob.glob(str(path), recursive=True)  # noqa: PTH207 (it may be absolute)

@@ -1,5 +1,6 @@
 """Tables that callers hold in memory."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,8 @@ import polars as pl
 
 from flowvane.errors import InputError
 from flowvane.formats.columns import find, is_selector, tidy_names
+
+_PIECE_CELLS, _PIECE_ROWS = 4_000_000, 131_072
 
 
 def is_frame(flows: object) -> bool:
@@ -44,6 +47,22 @@ def stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
     """One below the other, with the columns and types of them all."""
     alike = all(frame.schema == frames[0].schema for frame in frames[1:])
     return pl.concat(frames, how="vertical" if alike else "diagonal_relaxed", rechunk=False)
+
+
+def in_pieces(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Cut at fixed counts, so that no sum depends on how the flows were divided into files."""
+    waiting: list[pl.DataFrame] = []
+    shape, held = None, 0
+    for batch in batches:
+        shape = batch.clear() if shape is None else shape
+        size = min(_PIECE_ROWS, _PIECE_CELLS // shape.width)
+        waiting.append(spelled_like(shape, batch))
+        if (held := held + batch.height) >= size:
+            flows, held = stacked(waiting), held % size
+            yield from flows[: flows.height - held].iter_slices(size)
+            waiting = [flows[flows.height - held :]]
+    if held:
+        yield stacked(waiting)
 
 
 def _from_pandas(name: str, column: Any) -> pl.Series:

@@ -12,13 +12,14 @@ import polars as pl
 from flowvane.errors import InputError, listed, notices
 from flowvane.formats.account import FILE, LINE, PAIRED, ROW, Account
 from flowvane.formats.columns import with_role
-from flowvane.formats.folders import Inputs
+from flowvane.formats.folders import Inputs, size_of
 from flowvane.formats.frames import is_frame, spelled_like, stacked, to_polars, without
 from flowvane.formats.options import ReadOptions
 from flowvane.formats.registry import recognise
 from flowvane.formats.source import open_source
 from flowvane.formats.table import table_flows
 from flowvane.formats.times import parse_times
+from flowvane.progress import report
 
 if TYPE_CHECKING:
     from flowvane.formats.pairing import Pairer
@@ -50,9 +51,11 @@ class Reader:
         return (flows for _, flows in self.batches_by_file())
 
     def batches_by_file(self) -> Batches:
-        seen = 0
+        yield from self._flows()
+        self.conclude()
+
+    def _flows(self) -> Batches:
         for account, flows in self._paired(self._records()):
-            seen += flows.height
             flows = self._in_window(flows, account)
             if flows.height:
                 account.rows += flows.height
@@ -60,8 +63,12 @@ class Reader:
                 if self.check:
                     self.check(account, flows)
                 yield account, flows
+
+    def conclude(self) -> None:
+        """Say what only the whole input shows."""
         names = listed(account.name for account in self.accounts)
         if not any(account.rows for account in self.accounts):
+            seen = any(account.records for account in self.accounts)
             raise InputError(f"{names}: no flows {'between --since and --until' if seen else 'in it'}")
         if any(account.sampled for account in self.accounts):
             notices.warning(f"{names}: the export is sampled, so short flows are missing and counts are estimates")
@@ -87,13 +94,26 @@ class Reader:
                 table_flows([to_polars(self.flows).with_row_index(LINE, 1)], "table", account, self.options), account
             )
             return
+        yield from self._read(self.files(), Path())
+
+    def files(self) -> list[Path]:
         inputs = Inputs.of(_paths(self.flows))
         self.passed_over = inputs.passed_over
-        for path in inputs.files:
-            with open_source(path) as source:
+        return inputs.files
+
+    def _read(self, files: list[Path], within: Path) -> Batches:
+        sizes = [size_of(within / path) for path in files]
+        total, done, records = sum(sizes), 0, 0
+        for path, size in zip(files, sizes, strict=True):
+            with open_source(path, within) as source:
                 format_, name = recognise(source)
                 self.accounts.append(account := Account(source.name, name))
-                yield from _numbered(format_.read(source, account, self.options), account)
+                for batch in _numbered(format_.read(source, account, self.options), account):
+                    records += batch[1].height
+                    report(f"Reading: {records:,} records", (done + source.bytes_read) / total if total else None)
+                    yield batch
+            done += size
+        report("")
 
     def _paired(self, batches: Batches) -> Batches:
         pairer: Pairer | None = None

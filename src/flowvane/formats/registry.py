@@ -46,6 +46,8 @@ FORMATS: tuple[Format, ...] = (
     arff,
     csv_table,
 )
+ONE_WAY = ("nfcapd", "nfdump-csv", "nfdump-json", "aws-vpc")
+"""The formats whose flows are paired from two records, which may lie in different files."""
 
 
 def recognise(source: Source) -> tuple[Format, str]:

@@ -64,8 +64,11 @@ class Chunk:
 class Source:
     """An open input. `head` is for recognising it; `chunks` reads it once, from its first byte."""
 
-    def __init__(self, name: str, stream: BufferedIOBase, path: Path | None, is_file: bool = False) -> None:
-        self.is_file = is_file
+    def __init__(
+        self, name: str, stream: BufferedIOBase, path: Path | None, file: BufferedIOBase | None = None
+    ) -> None:
+        self.is_file = file is not None
+        self._file = file  # None for a pipe
         self.name = name
         self.path = path  # set only where the file on disk holds exactly these bytes
         self._stream = stream
@@ -74,6 +77,10 @@ class Source:
     def ahead(self, batches: Iterable[Item]) -> Iterator[Item]:
         """Batches parsed from this source, one ahead of their use. Waiting ahead on a pipe would hold up Ctrl-C."""
         return one_ahead(batches) if self.is_file else iter(batches)
+
+    @property
+    def bytes_read(self) -> int:
+        return self._file.tell() if self._file else 0
 
     def _read(self, size: int) -> bytes:
         """`size` bytes and the rest of the line they end in."""
@@ -132,16 +139,19 @@ class Source:
 
 
 @contextmanager
-def open_source(path: Path) -> Iterator[Source]:
+def open_source(path: Path, within: Path = Path()) -> Iterator[Source]:
+    """A relative path starts from `within`."""
     piped = path == STANDARD_INPUT
-    name = "standard input" if piped else str(path)
+    name, path = "standard input" if piped else str(path), within / path
     try:
         opened: Any = nullcontext(sys.stdin.buffer) if piped else path.open("rb")
     except OSError as error:
         raise InputError(f"{name}: {error.strerror}") from None
     with opened as file:
         stream, is_file = decompressed(file), file.seekable()
-        yield Source(name, stream, path if stream is file and is_file and not piped else None, is_file)
+        yield Source(
+            name, stream, path if stream is file and is_file and not piped else None, file if is_file else None
+        )
 
 
 def decompressed(file: Any) -> Any:

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import polars as pl
 
 from flowvane.errors import FlowvaneError, InputError, notices
-from flowvane.formats.numbers import is_number
+from flowvane.formats.numbers import as_text, is_number
 
 UTC_TIME = pl.Datetime("us", "UTC")
 
@@ -15,6 +15,7 @@ _CLOCKS = (" %H:%M:%S%.f", "T%H:%M:%S%.f", " %H:%M", "T%H:%M", " %I:%M:%S %p", "
 _ZONES = ("", "%#z", " %#z", " UTC")
 _PLAIN_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y")
 _DAY_AND_MONTH = re.compile(r"\d\d?([-/.])\d\d?\1(\d{4}|\d\d)\b")
+_DOUBTFUL_DATE = r"\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)\b"
 _LATEST_SECOND = 2**33  # the year 2242
 # Spreadsheets count days from 1899. These are the years 2000 to 2050, and 1 January 1970.
 _SPREADSHEET_DAYS, _EPOCH_DAY = (36_526, 54_789), 25_569
@@ -139,6 +140,18 @@ def _in_utc(times: pl.Series, zone: str) -> pl.Series:
             local = local.fill_null(later)
         times = local
     return times.dt.cast_time_unit("us").to_physical().cast(UTC_TIME)
+
+
+def extremes(column: pl.Series) -> pl.Series:
+    """A few of these times as text, among which `time_span` finds the first and last of them all."""
+    if column.dtype != pl.String:
+        return as_text(pl.Series(column.name, [column.min(), column.max()]))
+    # Day and month can be told apart only when all the dates are there, so each such date keeps its own two.
+    text, date = column.unique().str.strip_chars(), f"^{_DOUBTFUL_DATE}"
+    times = parse_times(text.str.replace(date, "2000-01-01"))
+    table = pl.DataFrame({"text": text, "time": times, "date": text.str.extract(date, 0)}).drop_nulls("time")
+    ends = (pl.col("time") == pl.col("time").min().over("date")) | (pl.col("time") == pl.col("time").max().over("date"))
+    return table.filter(ends)["text"].alias(column.name)
 
 
 def time_span(column: pl.Series, zone: str = "UTC") -> tuple[str | None, str | None]:

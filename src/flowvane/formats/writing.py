@@ -2,14 +2,16 @@
 
 import os
 import secrets
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import polars as pl
+from polars.io.plugins import register_io_source
 
+from flowvane.blocks.spool import Spool
 from flowvane.errors import FlowvaneError
+from flowvane.formats.frames import stacked
 
 # Spreadsheets run a cell that starts with one of these. A lone '-' and plain numbers are harmless.
 _FORMULA = r"^\s*([=@]|[-+].)"
@@ -56,21 +58,23 @@ def write_table(batches: Iterable[pl.DataFrame], path: Path, metadata: Callable[
     kind = path.suffix.lower()
     if kind not in (".parquet", ".csv"):
         raise FlowvaneError(f"{path}: the output's name must end in .parquet or .csv")
-    rows = 0
-    # Later batches may bring new columns or wider types, so the schema is known only at the end.
-    with atomic(path) as scratch, tempfile.TemporaryDirectory(prefix=".flowvane-", dir=scratch.parent) as folder:
-        parts: list[pl.LazyFrame] = []
-        for batch in batches:
-            part = Path(folder, str(len(parts)))
-            batch.write_ipc(part)
-            parts.append(pl.scan_ipc(part, glob=False))
-            rows += batch.height
-        table = pl.concat(parts, how="diagonal_relaxed")
+    with atomic(path) as scratch:
+        # Later batches may bring new columns or wider types, so the schema is known only at the end.
+        shapes: list[pl.DataFrame] = []
+
+        def noted(batch: pl.DataFrame) -> pl.DataFrame:
+            shapes[:] = [stacked([*shapes, batch.clear()])]
+            return batch
+
+        spool = Spool(map(noted, batches), scratch.parent if scratch.is_file() else None)
+        table = register_io_source(
+            lambda *_: (stacked([*shapes, batch]) for batch in spool.frames("Writing")), schema=shapes[0].schema
+        )
         if kind == ".parquet":
             table.sink_parquet(scratch, metadata=metadata() or None)
         else:
             _inert(table).sink_csv(scratch, datetime_format="%Y-%m-%dT%H:%M:%S%.6fZ")
-    return rows
+    return spool.rows
 
 
 def inert_text(text: pl.Expr) -> pl.Expr:

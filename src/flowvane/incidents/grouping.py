@@ -1,9 +1,8 @@
 """Evidence, flow by flow, gathered by host, kind and time."""
 
-import io
-
 import polars as pl
 
+from flowvane.blocks.spool import detached
 from flowvane.formats.frames import stacked
 from flowvane.incidents.signals import BEHAVIOURS, SCANS
 
@@ -40,13 +39,7 @@ def cells_of(evidence: pl.DataFrame) -> pl.DataFrame:
         pl.col("port").unique(maintain_order=True).head(MOST_DISTINCT).alias("ports"),
         pl.col("peak").sort_by("strength", "time", maintain_order=True).last(),
     )
-    # Strings point into their whole batch, which a few kept cells would keep alive. A round trip copies them out.
-    return pl.read_parquet(_as_parquet(cells))
-
-
-def _as_parquet(frame: pl.DataFrame) -> bytes:
-    frame.write_parquet(buffer := io.BytesIO(), compression="uncompressed", statistics=False)
-    return buffer.getvalue()
+    return detached(cells)
 
 
 def compacted(cells: list[pl.DataFrame]) -> pl.DataFrame:

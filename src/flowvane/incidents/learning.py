@@ -1,6 +1,8 @@
 """All of training: the hosts' behaviour, then the detector, then how many incidents the logs themselves make."""
 
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -11,48 +13,57 @@ from flowvane.detector.options import TrainOptions
 from flowvane.detector.training import fit_detector
 from flowvane.errors import InputError
 from flowvane.features.networks import find_home
-from flowvane.formats.account import Account
+from flowvane.formats.corpus import Corpus, Pieces
 from flowvane.incidents.acts import acts_of, has_hosts
-from flowvane.incidents.behaviour import BATCH_ROWS, Profile, in_batches
+from flowvane.incidents.behaviour import Profile
 from flowvane.incidents.budget import KEPT_SCORES
+from flowvane.incidents.census import HOUR, Census
 from flowvane.incidents.watch import Watch
-from flowvane.incidents.windows import SECONDS
 
 
-def learn(flows: pl.DataFrame, accounts: list[Account], options: TrainOptions) -> Detector:
-    labels = Labels.of(flows, accounts, options)
+def learn(corpus: Corpus, options: TrainOptions) -> Detector:
+    flows, labels = corpus.sample, Labels.of(corpus, options)
     if not has_hosts(flows):
         if options.home_net:
             raise InputError("--home-net is for a sensor's flows, with time, src_ip and dst_ip; leave it out")
-        return fit_detector(flows, labels, accounts, options)
+        return fit_detector(corpus, labels, options)
     home = find_home(flows, options.home_net)
-    unaccused = np.flatnonzero(labels.y <= 0)
-    everyday = flows[unaccused]
-    acts = acts_of(everyday, home)
-    read = pl.concat(in_batches(acts))
-    profile = Profile.of(acts, read)
-    suspect = np.zeros(flows.height, bool)
-    suspect[unaccused] = _suspect(acts, profile.beyond(read))
-    detector = fit_detector(flows, labels, accounts, options, home, suspect)
+    everyday = partial(_unaccused, labels)
+    census = Census.merged(
+        corpus.each(lambda pieces: Census.of(acts_of(piece, home) for piece in everyday(pieces)), "Counting per host")
+    )
+    assert census is not None, "labels that accuse every flow have been refused"
+    profile = Profile.of(census)
+    suspect = _suspect(acts_of(flows, home), profile.past_usual(census.peaks), labels.numbers(flows) <= 0)
+    detector = fit_detector(corpus, labels, options, home, suspect)
 
-    # Ten-minute slots, so that neither a gap between logs nor one wild timestamp stretches the span.
-    slots = acts["time"].dt.truncate("10m").value_counts()["count"].to_numpy()
-    days = float((slots >= np.median(slots) / 50).sum() / 144)
-    detector.training["hosts"] = hosts = {"profile": asdict(profile), "days": days, "suspect_flows": int(suspect.sum())}
-    watch = Watch(detector, threshold=np.inf)
-    for batch in everyday.iter_slices(BATCH_ROWS):
-        watch.see(batch)
-    hosts["scores"] = watch.episodes()["score"].head(KEPT_SCORES + 1).to_list()
+    detector.training["hosts"] = hosts = {
+        "profile": asdict(profile),
+        "days": census.days,
+        "suspect_flows": int(suspect.sum()),
+    }
+    scores = corpus.each(partial(_incident_scores, detector, everyday), "Counting incidents")
+    hosts["scores"] = sorted((score for some in scores for score in some), reverse=True)[: KEPT_SCORES + 1]
     return detector
 
 
-def _suspect(acts: pl.DataFrame, beyond: pl.DataFrame) -> np.ndarray:
-    """Flows in a window that went beyond the usual, from its first flow on, and probes of ports that never answer."""
-    suspect = acts.select(pl.col("probe") & pl.col("probe").all().over("peer", "service_key")).to_series().to_numpy()
-    for window, seconds in SECONDS.items():
-        slot = (pl.col("time").dt.epoch("s") // seconds).alias("slot")
-        loud = beyond.filter(window=window).select(pl.struct("host", slot, "key")).to_series().unique().implode()
-        per_port = pl.struct("host", slot, key="service_key").is_in(loud)
-        per_host = pl.struct("host", slot, key=pl.lit(-1, pl.Int64)).is_in(loud) & pl.col("failed")
-        suspect = suspect | acts.select(per_port | per_host).to_series().to_numpy()
+def _unaccused(labels: Labels, pieces: Pieces) -> Pieces:
+    return filter(len, (piece.filter(labels.numbers(piece) <= 0) if labels.has_attacks else piece for piece in pieces))
+
+
+def _incident_scores(detector: Detector, everyday: Callable[[Pieces], Pieces], pieces: Pieces) -> list[float]:
+    watch = Watch(detector, threshold=np.inf)
+    for piece in everyday(pieces):
+        watch.see(piece)
+    return watch.episodes()["score"].head(KEPT_SCORES + 1).to_list() if watch.tally.flows else []
+
+
+def _suspect(acts: pl.DataFrame, loud: pl.DataFrame, unaccused: np.ndarray) -> np.ndarray:
+    """Flows like those that took their host past the usual in that hour, and probes of ports that never answer."""
+    hours = loud.select(pl.struct("host", "hour", "key")).to_series().unique().implode()
+    per_port = pl.struct("host", HOUR, key="service_key").is_in(hours)
+    per_host = pl.struct("host", HOUR, key=pl.lit(-1, pl.Int64)).is_in(hours) & pl.col("failed")
+    stray = pl.col("probe") & pl.col("probe").all().over("peer", "service_key")
+    suspect = np.zeros(acts.height, bool)
+    suspect[unaccused] = acts.filter(unaccused).select(stray | per_port | per_host).to_series().to_numpy()
     return suspect

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from flowvane.incidents.windows import SECONDS
+from flowvane.incidents.windows import SECONDS, Windows
 
 BEHAVIOURS = ("port scan", "address scan", "spam", "flood", "password guessing", "fan-out")
 SCANS = BEHAVIOURS[:2]
@@ -78,6 +78,35 @@ def _over(window: str) -> Iterator[Signal]:
     yield Signal(
         "flows", window, each, many, kind(login, "password guessing", "flood"), service, ~mostly_failed, each, *counted
     )
+
+
+def counted(acts: pl.DataFrame, windows: Windows) -> pl.DataFrame:
+    """The acts that are no replies, each with its `row` and its windows' counts."""
+    acts = acts.with_row_index("row").filter(~pl.col("reply"))
+    return acts.hstack(windows.count(acts))
+
+
+def readings(counts: pl.DataFrame) -> pl.DataFrame:
+    """A row for each signal that a `counted` act takes above its floor."""
+    # No signal passes its floor on fewer flows than the lowest floor.
+    busy = counts.filter((pl.col("port_long_flows") > 8) | (pl.col("host_long_failed") > 8)).lazy()
+    return pl.concat(
+        busy.filter(signal.value > signal.floor).select(
+            "row",
+            "host",
+            "inside",
+            "time",
+            signal=pl.lit(signal.name),
+            window=pl.lit(signal.window),
+            habit=signal.habit,
+            kind=signal.kind,
+            **{
+                name: getattr(signal, name).cast(pl.Int64)
+                for name in ("key", "value", "floor", "shown", "flows", "since")
+            },
+        )
+        for signal in signals()
+    ).collect()
 
 
 def reason(name: str, window: str, count: int, usual: int, port: int, protocol: str) -> str:

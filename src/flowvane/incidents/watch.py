@@ -15,8 +15,9 @@ from flowvane.formats.times import UTC_TIME
 from flowvane.incidents import grouping
 from flowvane.incidents.acts import NEEDED, acts_of, has_hosts
 from flowvane.incidents.allow import Rule
-from flowvane.incidents.behaviour import Profile, readings
+from flowvane.incidents.behaviour import Profile
 from flowvane.incidents.grouping import NOVEL, STRAY
+from flowvane.incidents.signals import counted, readings
 from flowvane.incidents.windows import Windows
 from flowvane.wording import percent
 
@@ -70,7 +71,7 @@ class Watch:
             )
         judgement = judge(self.model, flows)
         acts = acts_of(flows, self.model.home, judgement.direction)
-        acts = self._with_kinds(acts, judgement, self.profile.beyond(readings(acts, self.windows)))
+        acts = self._with_kinds(acts, judgement, self.profile.beyond(readings(counted(acts, self.windows))))
         flagged = acts["kind"].is_not_null()
         given = flows.filter(flagged)
         known: dict[str, Any] = {

@@ -1,20 +1,35 @@
 """The ELM autoencoder: orthonormal random weights, and a closed-form way back to the input."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from flowvane.blocks.rows import Rows
+from flowvane.blocks.rows import Block, Rows
 from flowvane.blocks.threads import serial_blas
-from flowvane.models.elm import check_elm, gram_sums, solve_ridge
+from flowvane.models.elm import GramSums, check_elm
 from flowvane.models.layers import Activation, Layer
 
 
 @dataclass(frozen=True)
 class Autoencoder:
     hidden: Layer
-    beta: np.ndarray
-    """Hidden units by inputs. Its transpose is what a DELM takes as a layer's weights."""
+    sums: GramSums
+    ridge: float
+
+    @cached_property
+    def beta(self) -> np.ndarray:
+        """Hidden units by inputs. Its transpose is what a DELM takes as a layer's weights."""
+        cross, dtype = self.sums.cross, self.hidden.weights.dtype
+        if cross.shape[0] != cross.shape[1]:
+            return self.sums.solve(self.ridge).astype(dtype)
+        with serial_blas():
+            left, _, right = np.linalg.svd(cross)  # the orthogonal Procrustes problem
+            return (left @ right).astype(dtype)
+
+    def with_more(self, rows: Rows) -> "Autoencoder":
+        return replace(self, sums=self.sums + GramSums.of(rows, self.hidden, _inputs))
 
     def reconstruct(self, x: np.ndarray) -> np.ndarray:
         return self.hidden(x) @ self.beta
@@ -27,6 +42,7 @@ def fit_autoencoder(
     activation: Activation = "tanh",
     ridge: float = 1e-3,
     bias_length: float = 1.0,
+    precision: DTypeLike | None = None,
 ) -> Autoencoder:
     """Fewer units than inputs compress and more expand, both by ridge regression. At equal width β is orthogonal."""
     check_elm([units], activation, ridge)
@@ -37,10 +53,8 @@ def fit_autoencoder(
         hidden = Layer(
             weights.astype(rows.dtype), (bias_length * bias / np.linalg.norm(bias)).astype(rows.dtype), activation
         )
-        gram, cross = gram_sums(rows, hidden, lambda block: block.x)
-        if units == rows.width:  # the orthogonal Procrustes problem
-            left, _, right = np.linalg.svd(cross)
-            beta = left @ right
-        else:
-            beta = solve_ridge(gram, cross, ridge, rows.dtype)
-    return Autoencoder(hidden, beta.astype(rows.dtype))
+    return Autoencoder(hidden, GramSums.of(rows, hidden, _inputs, precision), ridge)
+
+
+def _inputs(block: Block) -> np.ndarray:
+    return block.x

@@ -4,9 +4,12 @@ After Wang, Wang, Wang and Li (2023), doi:10.11907/rjdk.222219.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from flowvane.blocks.rows import Block, Rows
 from flowvane.blocks.threads import serial_blas
@@ -28,25 +31,69 @@ def check_elm(hidden: Sequence[int], activation: str, ridge: float) -> None:
         raise FlowvaneError(f"ridge is {ridge}; it cannot be negative")
 
 
-def gram_sums(rows: Rows, hidden: Layer, targets: Callable[[Block], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+@dataclass(frozen=True)
+class GramSums:
     """HᵀH and HᵀT, with each row counted by its weight."""
 
-    def sums(block: Block) -> tuple[np.ndarray, np.ndarray]:
-        root = np.sqrt(block.weight)[:, None]
-        h = hidden(block.x)
-        h *= root
-        return h.T @ h, h.T @ (targets(block) * root)
+    gram: np.ndarray
+    cross: np.ndarray
+    precision: np.dtype
+    """Of each block's products. Blocks are always added in double precision."""
 
-    gram, cross = rows.sum(sums)
-    return gram, cross
+    @classmethod
+    def of(
+        cls, rows: Rows, hidden: Layer, targets: Callable[[Block], np.ndarray], precision: DTypeLike | None = None
+    ) -> "GramSums":
+        kind = np.dtype(precision or rows.dtype)
+
+        def sums(block: Block) -> tuple[np.ndarray, np.ndarray]:
+            h, root = hidden(block.x).astype(kind, copy=False), np.sqrt(block.weight, dtype=kind)[:, None]
+            if (root != 1).any():
+                h *= root
+            return h.T @ h, h.T @ (targets(block) * root).astype(kind, copy=False)
+
+        gram, cross = rows.sum(sums)
+        return cls(gram, cross, kind)
+
+    def __add__(self, other: "GramSums") -> "GramSums":
+        coarser = min(self.precision, other.precision, key=lambda kind: kind.itemsize)
+        return GramSums(self.gram + other.gram, self.cross + other.cross, coarser)
+
+    def solve(self, ridge: float) -> np.ndarray:
+        """β = (ridge·I + HᵀH)⁻¹HᵀT. The paper's λ is 1 / ridge."""
+        # Repeated rows round the same way, so the sums can be off by a good part of this. Less would let that into β.
+        ridge = max(ridge, float(np.finfo(self.precision).eps * np.trace(self.gram)), 1e-12)
+        with serial_blas():
+            return np.linalg.solve(self.gram + ridge * np.eye(len(self.gram)), self.cross)
 
 
-def solve_ridge(gram: np.ndarray, cross: np.ndarray, ridge: float, precision: np.dtype) -> np.ndarray:
-    """β = (ridge·I + HᵀH)⁻¹HᵀT. The paper's λ is 1 / ridge."""
-    # A ridge below the rounding error of the sums would let that error into β.
-    ridge = max(ridge, 4 * float(np.finfo(precision).eps) * float(np.trace(gram)) / len(gram) ** 0.5, 1e-12)
-    with serial_blas():
-        return np.linalg.solve(gram + ridge * np.eye(len(gram)), cross)
+@dataclass
+class ELM:
+    """Fixed layers, and the sums from which the output weights follow."""
+
+    fixed: list[Layer]
+    sums: GramSums
+    ridge: float
+    sharpness: float = 1.0
+
+    @cached_property
+    def beta(self) -> np.ndarray:
+        return self.sums.solve(self.ridge).astype(self.fixed[-1].weights.dtype)
+
+    @property
+    def layers(self) -> list[Layer]:
+        """Their softmax gives the class probabilities."""
+        return [*self.fixed, Layer(self.beta * self.sharpness, np.zeros_like(self.beta[0]))]
+
+    def with_more(self, rows: Rows) -> "ELM":
+        *below, hidden = self.fixed
+        more = GramSums.of(rows.map(partial(forward, below)), hidden, _signs(self.sums.cross.shape[1]))
+        return replace(self, sums=self.sums + more)
+
+
+def _signs(classes: int) -> Callable[[Block], np.ndarray]:
+    signs = 2 * np.eye(classes) - 1
+    return lambda block: signs[block.y]
 
 
 def fit_elm(
@@ -58,21 +105,19 @@ def fit_elm(
     activation: Activation = "tanh",
     ridge: float = 1e-3,
     placement: Placement = "pairs",
-) -> list[Layer]:
-    """A hidden layer and an output layer whose softmax gives the class probabilities."""
+    precision: DTypeLike | None = None,
+) -> ELM:
     check_elm([units], activation, ridge)
     if placement not in ("pairs", "random"):
         raise FlowvaneError(f"the placement is {placement!r}; choose from pairs, random")
     sample = rows.sample(_SAMPLE_ROWS, rng)
     weights, bias = (_between_pairs if placement == "pairs" else _at_random)(sample, units, rng)
     hidden = Layer(weights.astype(rows.dtype), bias.astype(rows.dtype), activation)
-    signs = (2 * np.eye(classes) - 1).astype(rows.dtype)
-    beta = solve_ridge(*gram_sums(rows, hidden, lambda block: signs[block.y]), ridge, rows.dtype).astype(rows.dtype)
-    layers = [hidden, Layer(beta, np.zeros(classes, rows.dtype))]
+    elm = ELM([hidden], GramSums.of(rows, hidden, _signs(classes), precision), ridge)
     held = validation.sample(_SAMPLE_ROWS, rng) if validation else sample
     with serial_blas():
-        sharpness = _sharpness(forward(layers, held.x), held)
-    return [hidden, layers[1]._replace(weights=beta * sharpness)]
+        elm.sharpness = _sharpness(forward(elm.layers, held.x), held)
+    return elm
 
 
 def _at_random(sample: Block, units: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -90,10 +135,15 @@ def _between_pairs(sample: Block, units: int, rng: np.random.Generator) -> tuple
     distance = np.linalg.norm(x[first] - x[second], axis=1)
     least = max(0.2 * float(np.median(distance)), 1e-9)
     odds = np.where(sample.y[first] != sample.y[second], 1.0, 0.01) * (distance > 0) / np.maximum(distance, least) ** 2
-    chosen = rng.choice(len(first), units, replace=False, p=(odds := odds + 1e-9 * max(odds.max(), 1e-9)) / odds.sum())
+    # A race, so that a rounding error in the odds cannot shift every later draw.
+    finish, along = (
+        rng.exponential(size=len(odds)) / (odds + 1e-9 * max(odds.max(), 1e-9)),
+        rng.uniform(0.2, 0.8, len(odds)),
+    )
+    chosen = np.sort(np.argpartition(finish, units)[:units])
     a, b = x[first[chosen]], x[second[chosen]]
     weights = 2 * (b - a) / np.maximum(distance[chosen], least)[:, None] ** 2
-    return weights.T, -(weights * (a + (b - a) * rng.uniform(0.2, 0.8, (units, 1)))).sum(axis=1)
+    return weights.T, -(weights * (a + (b - a) * along[chosen, None])).sum(axis=1)
 
 
 def _sharpness(outputs: np.ndarray, held: Block) -> float:

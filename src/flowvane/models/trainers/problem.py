@@ -56,20 +56,21 @@ class Problem:
     decay: float = 0.0
 
     def error(self, weights: np.ndarray) -> float:
-        cast = weights.astype(self.rows.dtype)
-        (error,) = self.rows.sum(lambda block: (self.network.error(cast, block),))
+        # The functions go to a cluster's workers, and would take the rows along if they held `self`.
+        network, cast = self.network, weights.astype(self.rows.dtype)
+        (error,) = self.rows.sum(lambda block: (network.error(cast, block),))
         return float(error) / self.rows.total_weight + self.penalty(weights)
 
     def error_and_gradient(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
-        cast = weights.astype(self.rows.dtype)
-        error, gradient = self.rows.sum(lambda block: self.network.error_and_gradient(cast, block))
+        network, cast = self.network, weights.astype(self.rows.dtype)
+        error, gradient = self.rows.sum(lambda block: network.error_and_gradient(cast, block))
         total = self.rows.total_weight
         return float(error) / total + self.penalty(weights), gradient / total + self.decay * weights
 
     def gauss_newton(self, weights: np.ndarray, jacobian_rows: int | None = None) -> np.ndarray:
         per_row = jacobian_rows / len(self.rows) if jacobian_rows else np.inf
-        cast = weights.astype(self.rows.dtype)
-        (curvature,) = self.rows.sum(lambda block: (self.network.gauss_newton(cast, block, per_row * len(block.y)),))
+        network, cast = self.network, weights.astype(self.rows.dtype)
+        (curvature,) = self.rows.sum(lambda block: (network.gauss_newton(cast, block, max(per_row * len(block.y), 8)),))
         curvature /= self.rows.total_weight
         curvature[np.diag_indices_from(curvature)] += self.decay
         return curvature

@@ -1,0 +1,158 @@
+"""Against a real scheduler and workers on loopback."""
+
+import json
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, contextmanager
+from itertools import count
+from types import SimpleNamespace
+
+import numpy as np
+import polars as pl
+import pytest
+from distributed import Client
+from polars.testing import assert_frame_equal
+
+import flowvane
+from flowvane.blocks.cluster import Cluster
+from flowvane.formats import corpus
+from flowvane.simulate.logs import WRITERS, zeek_tsv
+from flowvane.simulate.network import simulate
+
+LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
+
+
+@contextmanager
+def running_cluster(folder):
+    with ExitStack() as stack:
+
+        def dask(*arguments):
+            command = [sys.executable, "-m", "dask", *arguments, *LOOPBACK, "--scheduler-file", "scheduler.json"]
+            process = stack.enter_context(subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL))
+            stack.callback(process.kill)
+            return process
+
+        scheduler = dask("scheduler", "--port", "0")
+        workers = [dask("worker", "--nthreads", "1", "--no-nanny", "--local-directory", folder) for _ in range(2)]
+        client = stack.enter_context(Client(scheduler_file=str(folder / "scheduler.json"), timeout=60))
+        client.wait_for_workers(2, timeout=60)
+        address = json.loads((folder / "scheduler.json").read_text())["address"]
+        yield SimpleNamespace(client=client, address=address, scheduler=scheduler, workers=workers)
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with running_cluster(tmp_path_factory.mktemp("dask")) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def logs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("logs")
+    for day in range(4):
+        (folder / f"conn.{day}.log").write_text(zeek_tsv(simulate(3_000, day).sample(5_000, seed=day).sort("time")))
+    return folder
+
+
+@pytest.mark.parametrize("sample_rows", [corpus.SAMPLE_ROWS, 6_000])
+@pytest.mark.parametrize("model", ["elm", "delm", "baseline", "bp"])
+def test_workers_give_the_model_of_one_machine(cluster, logs, tuesday, monkeypatch, model, sample_rows):
+    monkeypatch.setattr(corpus, "SAMPLE_ROWS", sample_rows)
+    here, there = (flowvane.train(logs, model=model, client=client) for client in (None, cluster.client))
+    assert there.training["rows"] == here.training["rows"]
+    assert np.array_equal(there.sketch, here.sketch)
+    ours, theirs = (each.score(tuesday, probabilities=True).select(pl.col(pl.Float64)) for each in (here, there))
+    assert_frame_equal(theirs, ours, abs_tol=1e-3 if "elm" in model else 0, rel_tol=0)
+
+
+@pytest.mark.parametrize("trainer", ["gd", "rprop", "cg", "lm"])
+def test_full_batch_trainers_take_the_same_first_steps(cluster, logs, trainer):
+    here, there = (
+        flowvane.train(logs, trainer=trainer, epochs=12, client=client).training["fits"][0]["errors"]
+        for client in (None, cluster.client)
+    )
+    if trainer == "lm":  # it samples its Jacobian block by block
+        assert there[-1] < 2 * here[-1]
+    else:
+        assert there[:3] == pytest.approx(here[:3], rel=1e-3)
+    assert there[-1] < 0.6 * there[0]
+
+
+def test_the_commands_with_relative_paths_and_a_bad_row(cluster, logs, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for log in logs.iterdir():
+        (tmp_path / log.name).write_text(log.read_text() + "broken\n" * (log.name == "conn.3.log"))
+    assert cli("train", "*.log", "-o", "m.fvm", "--cluster", cluster.address).status == 0
+    there = cli("score", "m.fvm", "*.log", "-o", "there.csv", "--cluster", cluster.address)
+    here = cli("score", "m.fvm", "*.log", "-o", "here.csv")
+    assert (tmp_path / "there.csv").read_bytes() == (tmp_path / "here.csv").read_bytes()
+    assert "skipped 1 malformed row" in there.err
+    assert there.err.replace("there", "here") == here.err
+
+
+@pytest.mark.parametrize("name", ["aws-vpc", "nfdump-csv"])
+def test_a_flow_whose_halves_go_to_two_workers_is_still_one(cluster, tmp_path, name):
+    header, *lines = WRITERS[name](simulate(2_000).drop("label")).splitlines(keepends=True)
+    for place in range(2):  # every other record, so that most flows are in both files
+        (tmp_path / f"{place}.log").write_text(header + "".join(lines[place::2]))
+    detector = flowvane.train(tmp_path, client=cluster.client)
+    assert detector.training["rows"] == {"unlabelled": flowvane.read(tmp_path).height}
+    assert_frame_equal(detector.score(tmp_path, cluster=cluster.address), detector.score(tmp_path), check_exact=True)
+
+
+def test_each_worker_reads_its_files_once_and_keeps_nothing(cluster, logs):
+    def spy():
+        from flowvane.formats import reading
+
+        real, reading.opened = reading.open_source, []
+        reading.open_source = lambda path, within: reading.opened.append(path.name) or real(path, within)
+
+    cluster.client.run(spy)
+    flowvane.train(logs, trainer="rprop", epochs=10, client=cluster.client)
+    opened = cluster.client.run(lambda: __import__("flowvane.formats.reading").formats.reading.opened)
+    assert sorted(opened.values()) == [["conn.0.log", "conn.1.log"], ["conn.2.log", "conn.3.log"]]
+    deadline = time.monotonic() + 10
+    while any(cluster.client.has_what().values()) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not any(cluster.client.has_what().values())
+
+
+def test_a_file_that_workers_cannot_see_is_named(cluster, logs, monkeypatch):
+    monkeypatch.chdir(logs)
+    with pytest.raises(flowvane.InputError, match=r"conn.0.log: the worker tcp://127.0.0.1:\d+ cannot see this file"):
+        flowvane.train("/proc/self/cwd/conn.0.log", client=cluster.client)  # another folder in each process
+
+
+def test_a_workers_input_error_reaches_the_user(cluster, logs, cli, tmp_path):
+    result = cli("train", logs, "--label", "nonesuch", "-o", tmp_path / "m.fvm", "--cluster", cluster.address)
+    assert result.status == 2
+    assert "no column 'nonesuch'" in result.err
+
+
+def test_an_unreachable_scheduler_is_named(logs, cli, tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        result = cli("train", logs, "-o", tmp_path / "m.fvm", "--cluster", address)
+    assert result.status == 2
+    assert result.err.startswith(f"flowvane: cannot reach a Dask scheduler at {address}")
+
+
+def test_losing_a_worker_changes_nothing_and_losing_the_scheduler_is_named(logs, tmp_path, monkeypatch, caplog):
+    def kill_after(results, process):
+        arrived = count(1)
+        monkeypatch.setattr(Cluster, "repeat", lambda *_: next(arrived) == results and process.kill())
+
+    monkeypatch.setattr(corpus, "SAMPLE_ROWS", 6_000)
+    with running_cluster(tmp_path) as own:
+        options = {"trainer": "rprop", "epochs": 20, "cluster": own.address}
+        flowvane.train(logs, **options).save(tmp_path / "calm.fvm")
+        kill_after(21, own.workers[0])
+        flowvane.train(logs, **options).save(tmp_path / "troubled.fvm")
+        assert "lost the worker" in caplog.text
+        assert (tmp_path / "troubled.fvm").read_bytes() == (tmp_path / "calm.fvm").read_bytes()
+        kill_after(5, own.scheduler)
+        with pytest.raises(flowvane.FlowvaneError, match="lost the Dask scheduler"):
+            flowvane.train(logs, **options)
