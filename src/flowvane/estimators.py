@@ -1,6 +1,7 @@
 """The models as scikit-learn estimators."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from flowvane.blocks.rows import Rows
+from flowvane.blocks.rows import BLOCK_ROWS, Rows
 from flowvane.blocks.threads import serial_blas
 from flowvane.detector.recipes import RECIPES
 from flowvane.errors import TrainingError, listed
@@ -22,6 +23,7 @@ from flowvane.models.autoencoder import Autoencoder, fit_autoencoder
 from flowvane.models.bp import Start, default_settings, fit_bp
 from flowvane.models.delm import fit_delm
 from flowvane.models.elm import ELM, Placement, fit_elm
+from flowvane.models.fused import Stack
 from flowvane.models.layers import Activation, Layer, forward, softmax
 from flowvane.models.losses import Loss
 from flowvane.models.trainers.problem import Stop
@@ -180,14 +182,19 @@ class _Classifier(ClassifierMixin, BaseEstimator):
             self.layers_ = self._fit_layers(Rows.of(x, codes), _generator(self.random_state))
         return self
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def _logits(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        rows = Rows.of(validate_data(self, X, dtype=_FLOATS, reset=False))
-        return rows.map(lambda x: softmax(forward(self.layers_, x).astype(np.float64))).held.x
+        x = validate_data(self, X, dtype=_FLOATS, reset=False)
+        fused = x.dtype == np.float32 and len(x) > BLOCK_ROWS  # packing the layers would outlast a few rows
+        run = Stack.of(x.shape[1], self.layers_).outputs if fused else partial(forward, self.layers_)
+        return Rows.of(x).map(run).held.x
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return softmax(self._logits(X).astype(np.float64))
 
     def predict(self, X: Any) -> np.ndarray:
-        most_probable = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[most_probable]
+        logits = self._logits(X)
+        return self.classes_[logits.argmax(axis=1) if logits.shape[1] > 1 else (logits[:, 0] > 0).astype(int)]
 
 
 class BPClassifier(_Classifier):
@@ -234,7 +241,7 @@ class BPClassifier(_Classifier):
         if (held := int(self.validation_fraction * len(rows))) >= 100:
             validation, rows = (Rows(rows.held.take(part)) for part in np.split(rng.permutation(len(rows)), [held]))
         names = ("epochs", "learning_rate", "batch_size", "decay", "goal", "patience")
-        settings = default_settings(self.trainer, len(rows), **{name: getattr(self, name) for name in names})
+        settings = default_settings(self.trainer, len(rows), False, **{name: getattr(self, name) for name in names})
         usual = RECIPES[self.trainer]
         hidden = usual.hidden if self.hidden is None else _widths(self.hidden)
         activation = self.activation or usual.activation

@@ -21,7 +21,7 @@ from flowvane.models.layers import Layer
 
 _FEWEST_ROWS = 1_000  # steps and weight decay go by the rows, so a handful of distinct ones must still be many
 # A class weighs at least what it would among this many rows, up to this share of the whole.
-_RARE_AMONG, _RARE_SHARE = 100_000, 0.001
+_RARE_AMONG, _RARE_SHARE = 20_000, 0.005
 _HELD_ROWS = 65_536
 
 
@@ -31,6 +31,9 @@ class Prepared:
     classes: int
     fit: Rows
     validation: Rows | None
+    positions: np.ndarray
+    """Of the lesson's flows."""
+    class_totals: np.ndarray
 
     def view(self, layers: Sequence[Layer], classes: Sequence[int]) -> View:
         """`layers` take the leading components, and give the log-odds of `classes`."""
@@ -61,7 +64,7 @@ def prepare(lesson: Lesson, projection: Projection, corpus: Corpus | None = None
     fit = rows_of(holdout.fit)
     if corpus and (corpus.shares.remote or not corpus.is_whole):
         fit = _stored(corpus, lesson, projection.encoder, fit, totals)
-    return Prepared(projection, len(totals), fit.map(projection.of_positions), validation)
+    return Prepared(projection, len(totals), fit.map(projection.of_positions), validation, positions, totals)
 
 
 def _class_totals(labels: Labels) -> np.ndarray:

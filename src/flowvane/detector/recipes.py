@@ -24,6 +24,7 @@ class Recipe:
     activation: Activation
     most_components: int
     epochs: int | None = None
+    brief: bool = False
 
     def fit(
         self, rows: Rows, validation: Rows | None, classes: int, rng: np.random.Generator
@@ -34,7 +35,7 @@ class Recipe:
             # Sums in single precision would need a ridge that costs rare classes much of their recall.
             elm = fit_delm(rows, classes, self.hidden, rng, validation, self.activation, precision=np.float64)
             return elm.layers, record
-        settings = default_settings(self.trainer, len(rows), epochs=self.epochs)
+        settings = default_settings(self.trainer, len(rows), self.brief, epochs=self.epochs)
         fitted = fit_bp(rows, classes, self.hidden, self.trainer, settings, rng, validation, self.activation)
         history = fitted.history
         record |= {"errors": history.errors, "validation_errors": history.validation_errors, "stop": str(history.stop)}

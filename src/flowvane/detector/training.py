@@ -12,6 +12,7 @@ from flowvane.detector import best
 from flowvane.detector.baseline import FEWEST_ROWS, fit_baseline
 from flowvane.detector.classes import Labels
 from flowvane.detector.detector import Detector
+from flowvane.detector.finishing import finish
 from flowvane.detector.lesson import Lesson
 from flowvane.detector.model import Model
 from flowvane.detector.options import TrainOptions
@@ -78,8 +79,13 @@ def _fit_classifier(corpus: Corpus, lesson: Lesson, options: TrainOptions, rng: 
     if options.model == "best":
         views, fits = best.fit_best(prepared, lesson.labels.classes, rng)
     else:
+        # Whoever sets the components or the epochs is asking for that very net.
+        finishes = recipe.trainer == "adam" and not (options.pca or options.epochs)
+        recipe = replace(recipe, brief=finishes)
         layers, fit = recipe.fit_or_restart(prepared.fit, prepared.validation, prepared.classes, rng)
         views, fits = [prepared.view(against_benign(layers), range(1, prepared.classes))], [fit]
+        if finishes:
+            views, fit["finishing_steps"] = finish(lesson, prepared, layers, rng)
     pca = {"components": projection.pca.count, "contribution_rates": projection.pca.contribution_rates.tolist()}
     return Model(
         views,

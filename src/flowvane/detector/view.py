@@ -11,6 +11,7 @@ import numpy as np
 from flowvane.detector.kernel import run_view
 from flowvane.features.encoder import Encoder
 from flowvane.features.networks import DIRECTIONS
+from flowvane.models.fused import Stack
 from flowvane.models.layers import ACTIVATIONS, Activation, Layer
 
 
@@ -58,6 +59,7 @@ class View:
             shapes != [((inputs, outputs), (outputs,)) for inputs, outputs in pairwise(widths)]
             or self.table.shape != (self.encoder.slot_starts[-1] + 2, widths[0])
             or widths[-1] != (widths[0] if self.baseline else len(self.classes))
+            or not all(0 <= number.usual < len(number.knots) for number in self.encoder.numbers)
             or not all(number.knots and sorted(set(number.knots)) == number.knots for number in self.encoder.numbers)
         ):
             raise ValueError("the view's arrays do not fit together")
@@ -70,18 +72,9 @@ class View:
         return cls(encoder, encoder.fold(first.weights, first.bias), first.activation, rest, list(classes))
 
     @cached_property
-    def _packed(self) -> tuple[np.ndarray, ...]:
-        # Sums over whole runs of vectors are nearly three times as fast as those with a ragged end.
-        table = np.pad(self.table, [(0, 0), (0, -self.table.shape[1] % 32)])
-        widths, parts = [table.shape[1]], [np.empty(0, np.float32)]
-        for layer in self.layers:
-            inputs, outputs = layer.weights.shape
-            spare = -outputs % 4
-            parts += [np.pad(layer.weights.T, [(0, spare), (0, widths[-1] - inputs)]), np.pad(layer.bias, (0, spare))]
-            widths.append(outputs + spare)
-        kinds = [self.activation, *(layer.activation for layer in self.layers)]
-        weights = np.concatenate([part.ravel() for part in parts])
-        return table, weights, np.array(widths), np.array([ACTIVATIONS.index(kind) for kind in kinds])
+    def _packed(self) -> tuple[Any, ...]:
+        stack = Stack.of(self.table.shape[1], self.layers)
+        return self.encoder.slots, self.encoder.packed(self.table), ACTIVATIONS.index(self.activation), *stack
 
     def outputs(self, bits: np.ndarray) -> np.ndarray:
         out = np.empty((bits.shape[1], len(self.classes) or 1), np.float32)
@@ -90,7 +83,6 @@ class View:
             bits,
             encoder.knots,
             encoder.knot_starts,
-            encoder.slot_starts,
             *self._packed,
             self.baseline is not None,
             out,

@@ -12,6 +12,7 @@ from flowvane.blocks.threads import in_order
 from flowvane.features.lookup import locate, log_keys, look_up_into
 from flowvane.features.values import category_codes, feature_columns, folded, number_matrix
 from flowvane.formats.numbers import as_text
+from flowvane.vectors import padded
 
 BLOCK_ROWS = 16_384
 _RAMPS = 450  # shared among the numeric features: PCA's cost grows with the cube of the width
@@ -112,17 +113,42 @@ class Encoder:
         return np.hstack(parts)
 
     def fold(self, matrix: np.ndarray, offset: np.ndarray) -> np.ndarray:
-        """The table for which `look_up(positions, table)` is `expand(positions) @ matrix + offset`."""
+        """The table whose look-up is `expand(positions) @ matrix + offset`."""
         rows = np.split(matrix, np.cumsum([basis.shape[1] for basis in self._bases])[:-1])
         tables = [basis @ part for basis, part in zip(self._bases, rows, strict=True)]
         tables[0] += offset
-        # The kernel pads the features to a multiple of four with the two rows of zeros.
-        return np.vstack([*tables, np.zeros((2, matrix.shape[1]))]).astype(np.float32)
+        return with_spare_rows(np.vstack(tables))
+
+    @cached_property
+    def slots(self) -> np.ndarray:
+        """Each feature's first slot, and the place of its usual one after that."""
+        usual = [int(number.usual) for number in self.numbers] + [0] * len(self.categories)
+        return np.column_stack([self.slot_starts[:-1], usual])
+
+    def packed(self, table: np.ndarray) -> np.ndarray:
+        """The table as the kernels take it: padded, and with the sum of the usual slots moved to its last row."""
+        usual = table[self.slots.sum(axis=1)]
+        relative = table[:-2] - np.repeat(usual, np.diff(self.slot_starts), axis=0)
+        return padded(np.vstack([relative, table[-2], usual.sum(axis=0, dtype=np.float64)], dtype=np.float32))
+
+    def unpacked(self, packed: np.ndarray, width: int) -> np.ndarray:
+        table = with_spare_rows(packed[:-2, :width])
+        table[: self.slot_starts[1]] += packed[-1, :width]
+        return table
 
     def look_up(self, positions: np.ndarray, table: np.ndarray) -> np.ndarray:
-        out = np.empty((len(positions), table.shape[1]), np.float32)
-        look_up_into(np.ascontiguousarray(positions), self.slot_starts, table, out)
+        return self.look_up_packed(positions, self.packed(table))[:, : table.shape[1]]
+
+    def look_up_packed(self, positions: np.ndarray, packed: np.ndarray) -> np.ndarray:
+        """As wide as the padded table."""
+        out = np.empty((len(positions), packed.shape[1]), np.float32)
+        look_up_into(np.ascontiguousarray(positions), self.slots, packed, out)
         return out
+
+
+def with_spare_rows(slots: np.ndarray) -> np.ndarray:
+    """A table ends in two rows of zeros, which the kernels use for their own ends."""
+    return np.vstack([slots, np.zeros((2, slots.shape[1]))], dtype=np.float32)
 
 
 def fit_encoder(sample: pl.DataFrame, is_number: Mapping[str, bool], knots: int | None = None) -> Encoder:
@@ -142,12 +168,12 @@ def _fit_number(name: str, values: np.ndarray, count: int) -> Number:
     keys, counts = np.unique(log_keys(values[~missing]), return_counts=True)
     if not len(keys):
         return Number(name, [0], 0.0, False)
-    knots = keys if len(keys) <= count else _knots(keys, counts, count)
+    knots = keys if len(keys) <= count else spread_knots(keys, counts, count)
     median = keys[np.searchsorted(np.cumsum(counts), counts.sum() / 2)]
     return Number(name, knots.tolist(), float(np.interp(median, knots, np.arange(len(knots)))), bool(missing.any()))
 
 
-def _knots(keys: np.ndarray, counts: np.ndarray, count: int) -> np.ndarray:
+def spread_knots(keys: np.ndarray, counts: np.ndarray, count: int) -> np.ndarray:
     # Plain quantiles would all land on the few values that fill most rows, so cap each value's share.
     shares = counts / counts.sum()
     for _ in range(8):

@@ -31,10 +31,10 @@ class Projection:
 
     @cached_property
     def _table(self) -> np.ndarray:
-        return self.encoder.fold(self.matrix, self.offset)
+        return self.encoder.packed(self.encoder.fold(self.matrix, self.offset))
 
     def of_positions(self, positions: np.ndarray) -> np.ndarray:
-        return self.encoder.look_up(positions, self._table)
+        return self.encoder.look_up_packed(positions, self._table)[:, : self.matrix.shape[1]]
 
     def transform(self, flows: pl.DataFrame) -> np.ndarray:
         return Rows.of(self.encoder.positions(flows)).map(self.of_positions).held.x

@@ -13,7 +13,7 @@ from flowvane.formats.labels import LABEL
 from flowvane.formats.sensor import ACK, RST, SYN
 from flowvane.formats.times import UTC_TIME
 
-WINDOW = 1_000_000
+WINDOW = 400_000
 """Records pair when they are at most this many apart, which bounds the memory."""
 _GAP_MICROSECONDS = 60_000_000
 _LOOK_BACK = 16

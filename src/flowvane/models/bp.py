@@ -17,7 +17,7 @@ from flowvane.models.trainers.problem import Problem, Settings
 
 Start = Literal["glorot", "nguyen_widrow"]
 
-_ADAM_STEPS = 1_500
+_ADAM_STEPS, _BRIEF_STEPS = 1_500, 1_000
 _DECAY = 1.5  # divided by the rows: a prior that small data sets need and large ones outgrow
 _FULL_BATCH = {
     "gd": Settings(epochs=500, learning_rate=0.5, patience=50, slack=0.02),
@@ -34,15 +34,19 @@ class BPModel:
     history: History
 
 
-def default_settings(trainer: str, rows: int, **given: float | None) -> Settings:
-    """The trainer's usual settings for this many rows, except those that are `given`."""
+def default_settings(trainer: str, rows: int, brief: bool = False, **given: float | None) -> Settings:
+    """The trainer's usual settings for this many rows, except those that are `given`.
+
+    `brief` is for a net that more training will follow.
+    """
     if trainer not in TRAINERS:
         raise FlowvaneError(f"the trainer is {trainer!r}; choose from {', '.join(TRAINERS)}")
     if trainer == "adam":
         batch_size = int(given.get("batch_size") or np.clip(rows // 32, 32, 256))
         batches = max(rows / batch_size, 1)
         # More than eight epochs overfit, except where that would be too few steps to learn at all.
-        epochs = int(np.clip(round(_ADAM_STEPS / batches), 3, max(8, min(250 / batches, 100))))
+        steps, fewest = (_BRIEF_STEPS, 2) if brief else (_ADAM_STEPS, 3)
+        epochs = int(np.clip(round(steps / batches), fewest, max(8, min(250 / batches, 100))))
         # The rate is still high in early epochs, so only a clear rise in validation error counts against a later one.
         settings = Settings(epochs, learning_rate=0.025, patience=5, slack=0.3, batch_size=batch_size)
     else:

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
+from flowvane.compiled import kernel
 from flowvane.errors import FlowvaneError
 
 Activation = Literal["identity", "relu", "tanh", "sigmoid"]
@@ -19,10 +20,11 @@ class Layer(NamedTuple):
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         z = x @ self.weights
-        z += self.bias
         if self.activation == "relu":
-            np.maximum(z, 0, out=z)
-        elif self.activation == "tanh":
+            _add_and_rectify(z, self.bias)
+            return z
+        z += self.bias
+        if self.activation == "tanh":
             np.tanh(z, out=z)
         elif self.activation == "sigmoid":  # by way of tanh, which cannot overflow
             z *= 0.5
@@ -34,7 +36,7 @@ class Layer(NamedTuple):
     def times_slope(self, delta: np.ndarray, output: np.ndarray) -> np.ndarray:
         """`delta`, scaled in place by the activation's derivative where it gave `output`."""
         if self.activation == "relu":
-            delta *= output > 0
+            _keep_where_positive(delta, output)
         elif self.activation == "tanh":
             delta *= 1 - output * output
         elif self.activation == "sigmoid":
@@ -44,6 +46,22 @@ class Layer(NamedTuple):
     def after(self, matrix: np.ndarray, offset: np.ndarray) -> "Layer":
         """One layer that does `x @ matrix + offset` and then this."""
         return Layer(matrix @ self.weights, offset @ self.weights + self.bias, self.activation)
+
+
+# On a mini-batch, NumPy takes longer over these two than over the matrix products around them.
+@kernel
+def _add_and_rectify(z: np.ndarray, bias: np.ndarray) -> None:
+    for row in range(len(z)):
+        for unit in range(len(bias)):
+            total = z[row, unit] + bias[unit]
+            z[row, unit] = 0 if total < 0 else total
+
+
+@kernel
+def _keep_where_positive(delta: np.ndarray, output: np.ndarray) -> None:
+    for row in range(len(delta)):
+        for unit in range(delta.shape[1]):
+            delta[row, unit] *= output[row, unit] > 0
 
 
 def check_shape(hidden: Sequence[int], activation: str) -> None:

@@ -39,15 +39,8 @@ class Network:
         return loss_and_delta(self.loss, forward(self.layers(weights), block.x), block.y, block.weight)[0]
 
     def error_and_gradient(self, weights: np.ndarray, block: Block) -> tuple[float, np.ndarray]:
-        layers = self.layers(weights)
-        signals = _signals(layers, block.x)
-        error, delta = loss_and_delta(self.loss, signals[-1], block.y, block.weight)
         gradient = np.empty_like(weights)
-        slots, ones = self.layers(gradient), np.ones(len(delta), delta.dtype)
-        for depth, layer_delta in _back_propagated(layers, signals, delta):
-            np.matmul(signals[depth].T, layer_delta, out=slots[depth].weights)
-            np.matmul(ones, layer_delta, out=slots[depth].bias)
-        return error, gradient
+        return back_propagate(self.loss, self.layers(weights), block, self.layers(gradient))[0], gradient
 
     def gauss_newton(self, weights: np.ndarray, block: Block, most_rows: float = np.inf) -> np.ndarray:
         """JᵀJ, from a few rows of the Jacobian at a time, and from about `most_rows` of them in all."""
@@ -72,6 +65,17 @@ class Network:
             np.multiply(np.ascontiguousarray(signals[depth].T)[:, None, :], part[-1], out=part[:-1])
             end -= (inputs + 1) * outputs
         return jacobian.T
+
+
+def back_propagate(loss: Loss, layers: list[Layer], block: Block, slots: list[Layer]) -> tuple[float, np.ndarray]:
+    """Put the gradient into `slots`. Returns the error, and its derivative by the first layer's weighted sums."""
+    signals = _signals(layers, block.x)
+    error, delta = loss_and_delta(loss, signals[-1], block.y, block.weight)
+    ones = np.ones(len(delta), delta.dtype)
+    for depth, layer_delta in _back_propagated(layers, signals, delta):
+        np.matmul(signals[depth].T, layer_delta, out=slots[depth].weights)
+        np.matmul(ones, layer_delta, out=slots[depth].bias)
+    return error, layer_delta
 
 
 def _thin(factors: np.ndarray, most: float) -> tuple[np.ndarray, np.ndarray]:

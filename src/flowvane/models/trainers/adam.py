@@ -1,32 +1,48 @@
 """Adam on shuffled mini-batches, with a learning rate that warms up and then falls to zero."""
 
+from collections.abc import Callable
+from itertools import count
+
 import numpy as np
 
 from flowvane.compiled import kernel
+from flowvane.models.network import back_propagate
 from flowvane.models.trainers.problem import Epochs, Problem, Settings, Stop
 
 MOMENTUM, SQUARED_MOMENTUM = 0.9, 0.99
 _WARM_UP = 0.05
 
 
+def stepper(
+    weights: np.ndarray, steps: int, peak_rate: float, scale: float, decay: float
+) -> Callable[[np.ndarray], None]:
+    """A function that moves `weights` in place, to be called `steps` times. It multiplies each gradient by `scale`."""
+    mean, mean_square, numbers = np.zeros_like(weights), np.zeros_like(weights), count(1)
+    constants = np.array([scale, decay, 0, MOMENTUM, SQUARED_MOMENTUM, 1e-16], weights.dtype)
+
+    def move(gradient: np.ndarray) -> None:
+        step = next(numbers)
+        rate = peak_rate * min(step / (_WARM_UP * steps), 1, (steps + 1 - step) / steps / (1 - _WARM_UP))
+        constants[2] = rate * (1 - SQUARED_MOMENTUM**step) ** 0.5 / (1 - MOMENTUM**step)
+        _update(weights, gradient, mean, mean_square, constants)
+
+    return move
+
+
 def epochs(problem: Problem, weights: np.ndarray, settings: Settings, rng: np.random.Generator) -> Epochs:
     rows = problem.rows
     weights = weights.astype(rows.dtype)
-    mean, mean_square = np.zeros_like(weights), np.zeros_like(weights)
     batches = -(-len(rows) // settings.batch_size)
-    steps, step = settings.epochs * batches, 0
+    move = stepper(
+        weights, settings.epochs * batches, settings.learning_rate, batches / rows.total_weight, problem.decay
+    )
+    layers, gradient = problem.network.layers(weights), np.empty_like(weights)
+    slots = problem.network.layers(gradient)
     for _ in range(settings.epochs):
         total = 0.0
         for batch in rows.shuffled(settings.batch_size, rng):
-            error, gradient = problem.network.error_and_gradient(weights, batch)
-            total += error
-            step += 1
-            rate = settings.learning_rate * min(
-                step / (_WARM_UP * steps), 1, (steps + 1 - step) / steps / (1 - _WARM_UP)
-            )
-            unbiased = rate * (1 - SQUARED_MOMENTUM**step) ** 0.5 / (1 - MOMENTUM**step)
-            constants = [batches / rows.total_weight, problem.decay, unbiased, MOMENTUM, SQUARED_MOMENTUM, 1e-16]
-            _update(weights, gradient, mean, mean_square, np.array(constants, weights.dtype))
+            total += back_propagate(problem.network.loss, layers, batch, slots)[0]
+            move(gradient)
         yield weights.copy(), total / rows.total_weight + problem.penalty(weights)
     return Stop.EPOCHS
 
