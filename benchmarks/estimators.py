@@ -16,7 +16,7 @@ import flowvane
 from flowvane.blocks.rows import Rows
 from flowvane.blocks.threads import serial_blas
 from flowvane.estimators import BPClassifier, ELMClassifier, FlowEncoder
-from flowvane.models.elm import GramSums
+from flowvane.models.gram import GramSums
 
 UNITS, EPOCHS = 1_024, 5
 

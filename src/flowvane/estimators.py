@@ -287,7 +287,10 @@ class _ClosedForm(_Classifier):
 
 
 class ELMClassifier(_ClosedForm):
-    """An extreme learning machine. `placement` puts units between 'pairs' of rows, or at 'random' as in the paper."""
+    """An extreme learning machine.
+
+    `placement` puts units between 'pairs' of rows, between those with large 'errors', or at 'random' as in the paper.
+    """
 
     def __init__(
         self,

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from flowvane.blocks.cluster import connected
+from flowvane.detector.costs import Costs, cost_table
 from flowvane.detector.detector import Detector
 from flowvane.detector.options import TrainOptions, as_names, as_widths
 from flowvane.formats.corpus import Corpus
@@ -28,6 +29,7 @@ def train(
     seed: int = 0,
     false_alarms: float = 0.001,
     home_net: str | Sequence[str] | None = None,
+    costs: Costs | None = None,
     timezone: str = "UTC",
     since: str | datetime | None = None,
     until: str | datetime | None = None,
@@ -51,6 +53,7 @@ def train(
         seed=seed,
         false_alarms=false_alarms,
         home_net=as_names(home_net),
+        costs=None if costs is None else cost_table(costs),
     )
     reader = Reader(flows, ReadOptions(label, timezone=timezone, since=since, until=until))
     with connected(cluster, client) as workers:

@@ -29,9 +29,10 @@ def seconds(value: float | None) -> str:
 
 
 def describe_fit(fit: dict[str, Any]) -> str:
+    finish = f", then {counted(fit['finishing_steps'], 'finishing step')}" if "finishing_steps" in fit else ""
     shape = f"{fit['model']} {'-'.join(map(str, fit['hidden']))}"
     return (
-        f"{shape}, {fit['trainer']}, {counted(len(fit['errors']), 'epoch')} ({fit['stop']})"
+        f"{shape}, {fit['trainer']}, {counted(len(fit['errors']), 'epoch')} ({fit['stop']}){finish}"
         if fit["trainer"]
         else shape
     )

@@ -1,5 +1,6 @@
 """The command line. Commands import their work when they run, so that `--help` is instant."""
 
+import gc
 import logging
 import os
 import signal
@@ -70,4 +71,9 @@ def main() -> None:
     # Unwinding, unlike the default, removes scratch files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    sys.exit(run(sys.argv[1:]))
+    # Importing Numba makes many objects that never die. Searching them for cycles, above all on the way out,
+    # takes longer than scoring a small file.
+    gc.set_threshold(200_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

@@ -4,6 +4,7 @@ import flowvane
 from flowvane.cli.options import (
     AnySensor,
     AsJson,
+    Costs,
     Files,
     Label,
     ModelPath,
@@ -23,6 +24,7 @@ def evaluate(
     report: Report = None,
     label: Label = None,
     normal: Normal = None,
+    costs: Costs = None,
     timezone: Timezone = "UTC",
     since: Since = None,
     until: Until = None,
@@ -38,6 +40,7 @@ def evaluate(
         files,
         label=label,
         normal=normal,
+        costs=costs,
         curves=report is not None,
         any_sensor=any_sensor,
         timezone=timezone,

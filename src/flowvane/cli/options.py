@@ -23,3 +23,4 @@ Since = Annotated[str | None, Option(metavar="TIME", help="Only flows that start
 Until = Annotated[str | None, Option(metavar="TIME", help="Only flows that start before this time.")]
 AnySensor = Annotated[bool, Option("--any-sensor", help="Accept flows from another kind of sensor than the model's.")]
 Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler, whose workers read the files.")]
+Costs = Annotated[str | None, Option(metavar="FILE|kdd99", help="Predict the class of least expected cost.")]

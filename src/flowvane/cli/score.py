@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import flowvane
-from flowvane.cli.options import AnySensor, Cluster, Files, Label, ModelPath, Since, Table, Timezone, Until
+from flowvane.cli.options import AnySensor, Cluster, Costs, Files, Label, ModelPath, Since, Table, Timezone, Until
 from flowvane.cli.terminal import say
 from flowvane.wording import counted
 
@@ -17,6 +17,7 @@ def score(
     output: Table,
     probabilities: Annotated[bool, Option("--probabilities", help="Add each class's probability.")] = False,
     label: Label = None,
+    costs: Costs = None,
     timezone: Timezone = "UTC",
     since: Since = None,
     until: Until = None,
@@ -30,7 +31,7 @@ def score(
     from flowvane.formats.writing import check_output, write_table
 
     check_output(output, [model, *files])
-    detector = flowvane.load(model)
+    detector = flowvane.load(model).with_costs(costs)
     reader = detector.reader(files, label, any_sensor, timezone=timezone, since=since, until=until)
     alerts = []
 

@@ -9,6 +9,7 @@ from typer import Option
 import flowvane
 from flowvane.cli.options import (
     Cluster,
+    Costs,
     Drop,
     FalseAlarms,
     Features,
@@ -48,6 +49,7 @@ def train(
     home_net: Annotated[
         list[str] | None, Option(metavar="CIDR", help="Your own networks, with commas or repeated.")
     ] = None,
+    costs: Costs = None,
     timezone: Timezone = "UTC",
     since: Since = None,
     until: Until = None,
@@ -73,6 +75,7 @@ def train(
         seed=seed,
         false_alarms=false_alarms,
         home_net=",".join(home_net or ()),
+        costs=costs,
         timezone=timezone,
         since=since,
         until=until,

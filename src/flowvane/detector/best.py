@@ -24,8 +24,8 @@ CANDIDATES = {
     "rprop": replace(RECIPES["rprop"], hidden=(32,), most_components=160, epochs=80),
     "cg": replace(RECIPES["cg"], hidden=(16,), epochs=40),
     "lm": replace(RECIPES["lm"], hidden=(8,), epochs=10),
-    "elm": replace(RECIPES["elm"], hidden=(512,)),
-    "delm": replace(RECIPES["delm"], hidden=(128, 512)),
+    "elm": replace(RECIPES["elm"], hidden=(512,), placement="pairs"),
+    "delm": replace(RECIPES["delm"], hidden=(128, 512), most_components=128, placement="pairs"),
 }
 _GENERALISTS = (
     replace(RECIPES["adam"], hidden=(128,), epochs=10),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from flowvane.detector.costs import checked
 from flowvane.detector.options import TrainOptions
 from flowvane.errors import InputError, NoBenignRowsError, listed, notices
 from flowvane.features.values import TEXT_TYPES
@@ -62,6 +63,8 @@ class Labels:
             raise InputError(
                 "a classifier needs labelled attacks, and there are none; use --label, or --model baseline"
             )
+        if options.costs is not None:
+            checked(options.costs, classes)
         if labels.has_attacks and options.model != "baseline":
             _say_left_out(blank, corpus.labels.total())
         return labels

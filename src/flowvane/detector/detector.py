@@ -1,6 +1,7 @@
 """A trained detector: views, classes and thresholds."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import polars as pl
 
 from flowvane.blocks.cluster import connected
 from flowvane.detector import model_file
+from flowvane.detector.costs import Costs, checked, cost_table
 from flowvane.detector.model import Model
 from flowvane.detector.scoring import Judgement, judge
 from flowvane.errors import InputError
@@ -29,20 +31,22 @@ class Detector(Model):
         flows: Flows,
         *,
         probabilities: bool = False,
+        costs: Costs | None = None,
         cluster: str | None = None,
         client: Any = None,
         **reading: Any,
     ) -> pl.DataFrame:
         """A row per flow, in order: `prediction` and `attack_probability` (given labels), `novelty` and `alert`.
 
-        `probabilities` adds a column `probability_<class>` for each class. `cluster` and `client` are as for
+        `probabilities` adds a column `probability_<class>` for each class. `costs`, `cluster` and `client` are as for
         `flowvane.train`, and `reading` is as for `reader`.
         """
+        model = self.with_costs(costs)
         if is_frame(flows) and not reading and not layout_of((frame := to_polars(flows)).columns).sensor:
-            return self.scores_of(judge(self, frame), probabilities)
+            return self.scores_of(judge(model, frame), probabilities)
 
         def scores(_: Account, batch: pl.DataFrame) -> pl.DataFrame:
-            return self.scores_of(judge(self, batch), probabilities)
+            return self.scores_of(judge(model, batch), probabilities)
 
         with connected(cluster, client) as workers:
             return pl.concat(transformed(self.reader(flows, **reading), scores, workers))
@@ -85,6 +89,13 @@ class Detector(Model):
 
         options = ReadOptions(label or self.training["options"]["label"], label_required=bool(label), **reading)
         return Reader(flows, options, check)
+
+    def with_costs(self, costs: Costs | None) -> "Detector":
+        """The same detector, predicting the class of least expected cost. None keeps what it does now."""
+        if costs is None:
+            return self
+        options = self.training["options"] | {"costs": checked(cost_table(costs), self.classes)}
+        return replace(self, training=self.training | {"options": options})
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one model file. A file already at `path` is replaced only once the new one is whole."""

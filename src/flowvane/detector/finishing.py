@@ -21,6 +21,8 @@ from flowvane.models.trainers.adam import stepper
 from flowvane.vectors import aligned
 
 _STEPS, _BATCH_ROWS, _MOST_EPOCHS, _RATE, _DROPOUT = 600, 512, 8, 0.007, 0.25
+# The share of values taken from another row, so that the net leans on no single feature. Few features can spare fewer.
+_SWAPPED, _MANY_FEATURES = 0.03, 40
 _KNOT_ROWS = 24_000
 # How much every row counts, in units of the mean error: for placing knots, and for being drawn into a batch.
 _KNOT_FLOOR, _BATCH_FLOOR = 0.3, 3.0
@@ -54,7 +56,7 @@ class TableNetwork:
 def finish(lesson: Lesson, prepared: Prepared, layers: list[Layer], rng: np.random.Generator) -> tuple[list[View], int]:
     """Also returns the steps taken. The validation rows have done their job, and are learned from too."""
     attacks, holdout = range(1, prepared.classes), lesson.holdout
-    start = prepared.view(layers, range(len(layers[-1].bias)))
+    start = prepared.view(layers, range(len(layers[-1].bias)))  # its outputs are still the net's own logits
     copies = np.zeros(len(lesson.y))
     for part in (holdout.validation, holdout.fit):
         copies[part.rows] = part.copies
@@ -82,13 +84,17 @@ def finish(lesson: Lesson, prepared: Prepared, layers: list[Layer], rng: np.rand
     for layer, trained in zip(above, start.layers, strict=True):
         layer.weights[: len(trained.weights)], layer.bias[:] = trained.weights, trained.bias
     move, gradient = stepper(weights, steps, _RATE, 1 / _BATCH_ROWS, 0), aligned(weights)
-    # Drawing new numbers for every batch would take as long as learning from it.
+    # Drawing new numbers for every batch would take as long as learning from it, so each takes a stretch of these.
+    features = positions.shape[1]
     kept = (rng.random((4 * _BATCH_ROWS, widths[0]), np.float32) > _DROPOUT) / np.float32(1 - _DROPOUT)
-    for batch, first in zip(
-        rng.permutation(order).reshape(steps, -1), rng.integers(3 * _BATCH_ROWS, size=steps), strict=True
-    ):
-        block = Block(positions.take(rows[batch], axis=0), y[batch], stands_for[batch])
-        network.error_and_gradient(weights, block, kept[first : first + _BATCH_ROWS], gradient)
+    swapped = rng.random((4 * _BATCH_ROWS, features)) < _SWAPPED * min(features / _MANY_FEATURES, 1)
+    for batch in rng.permutation(order).reshape(steps, -1):
+        x, stretch = (
+            positions.take(rows[batch], axis=0),
+            slice(first := rng.integers(3 * _BATCH_ROWS), first + _BATCH_ROWS),
+        )
+        np.copyto(x, np.roll(x, 1, axis=0), where=swapped[stretch])
+        network.error_and_gradient(weights, Block(x, y[batch], stands_for[batch]), kept[stretch], gradient)
         move(gradient)
     above[0] = above[0]._replace(weights=above[0].weights[:units])
     return [View(encoder, encoder.unpacked(packed, units), "relu", against_benign(above), list(attacks))], steps

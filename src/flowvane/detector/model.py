@@ -28,5 +28,10 @@ class Model:
         return self.training["is_number"]
 
     @property
+    def costs(self) -> dict[str, dict[str, float]] | None:
+        """Where set, a prediction is the class of least expected cost."""
+        return self.training["options"].get("costs") if "options" in self.training else None
+
+    @property
     def features(self) -> list[str]:
         return self.views[0].encoder.names

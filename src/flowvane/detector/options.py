@@ -27,10 +27,13 @@ class TrainOptions:
     seed: int = 0
     false_alarms: float = 0.001
     home_net: tuple[str, ...] = ()
+    costs: dict[str, dict[str, float]] | None = None
 
     @property
     def wants_classifier(self) -> bool:
-        return self.model not in (None, "baseline") or any((self.trainer, self.hidden, self.pca, self.epochs))
+        return self.model not in (None, "baseline") or any(
+            (self.trainer, self.hidden, self.pca, self.epochs, self.costs)
+        )
 
     def __post_init__(self) -> None:
         if self.model not in (None, *MODELS):
@@ -43,6 +46,8 @@ class TrainOptions:
             raise FlowvaneError(f"--seed is {self.seed}; give a whole number from 0 up")
         if self.model in ("best", "baseline") and self.hidden:
             raise FlowvaneError(f"--model {self.model} sizes its own layers; leave out --hidden")
+        if self.model == "baseline" and self.costs:
+            raise FlowvaneError("--model baseline names no classes; leave out --costs")
         if self.model == "baseline" and self.pca:
             raise FlowvaneError("--model baseline keeps every feature; leave out --pca")
         if self.model == "elm" and len(self.hidden or ()) > 1:

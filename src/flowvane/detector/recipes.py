@@ -9,6 +9,7 @@ from flowvane.blocks.rows import Rows
 from flowvane.errors import TrainingError
 from flowvane.models.bp import default_settings, fit_bp
 from flowvane.models.delm import fit_delm
+from flowvane.models.elm import Placement
 from flowvane.models.layers import Activation, Layer, forward, softmax
 from flowvane.models.trainers.problem import Stop
 
@@ -25,6 +26,7 @@ class Recipe:
     most_components: int
     epochs: int | None = None
     brief: bool = False
+    placement: Placement = "errors"
 
     def fit(
         self, rows: Rows, validation: Rows | None, classes: int, rng: np.random.Generator
@@ -33,7 +35,16 @@ class Recipe:
         record: dict[str, Any] = {"model": self.model, "trainer": self.trainer, "hidden": list(self.hidden)}
         if self.trainer is None:  # an ELM is a DELM without autoencoders
             # Sums in single precision would need a ridge that costs rare classes much of their recall.
-            elm = fit_delm(rows, classes, self.hidden, rng, validation, self.activation, precision=np.float64)
+            elm = fit_delm(
+                rows,
+                classes,
+                self.hidden,
+                rng,
+                validation,
+                self.activation,
+                placement=self.placement,
+                precision=np.float64,
+            )
             return elm.layers, record
         settings = default_settings(self.trainer, len(rows), self.brief, epochs=self.epochs)
         fitted = fit_bp(rows, classes, self.hidden, self.trainer, settings, rng, validation, self.activation)
@@ -67,5 +78,5 @@ RECIPES = {
     # An epoch's cost grows with the square of the weights.
     "lm": Recipe("bp", "lm", (16,), "tanh", 48),
     "elm": Recipe("elm", None, (1024,), "tanh", 128),
-    "delm": Recipe("delm", None, (128, 128, 1024), "tanh", 128),
+    "delm": Recipe("delm", None, (160, 160, 2048), "tanh", 160),
 }

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from flowvane.blocks.threads import in_order
+from flowvane.detector.costs import cost_matrix
 from flowvane.detector.kernel import decide
 from flowvane.detector.model import Model
 from flowvane.detector.view import View
@@ -14,7 +15,8 @@ from flowvane.features.encoder import BLOCK_ROWS, Category, Encoder
 from flowvane.features.values import feature_columns, folded
 from flowvane.models.layers import softmax
 
-_NOVELTY_WEIGHT, _EVERYDAY_NOVELTY = 2.0, 1.5
+_NOVELTY_WEIGHT = 2.0
+_DOUBT_WEIGHT, _EVERYDAY_NOVELTY = 3.0, 1.25
 
 
 class Judgement(NamedTuple):
@@ -52,6 +54,7 @@ def judge(model: Model, flows: pl.DataFrame) -> Judgement:
     )
     shared, recodings = _shared_encoder(tuple(model.views))
     columns = feature_columns(flows, model.features)
+    costs = cost_matrix(model.costs, model.classes, model.classes) if model.costs else None
 
     def judge_block(start: int) -> None:
         block = slice(start, start + BLOCK_ROWS)
@@ -74,9 +77,12 @@ def judge(model: Model, flows: pl.DataFrame) -> Judgement:
         if attacks:
             # A flow unlike the benign ones is less surely benign. But with directions, addresses would sway the class.
             if not model.home:
-                result.doubt[block] = _NOVELTY_WEIGHT * np.maximum(result.novelty[block] - _EVERYDAY_NOVELTY, 0)
+                result.doubt[block] = _DOUBT_WEIGHT * np.maximum(result.novelty[block] - _EVERYDAY_NOVELTY, 0)
                 result.log_odds[block] += result.doubt[block, None]
             decide(*(part[block] for part in result[:3]))
+        if costs is not None:
+            each = Judgement(*(part[block] for part in result)).probabilities()
+            result.prediction[block] = np.einsum("rt,tp->rp", each, costs).argmin(axis=1)
 
     list(in_order(judge_block, range(0, rows, BLOCK_ROWS)))
     return result

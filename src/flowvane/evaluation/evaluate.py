@@ -9,6 +9,7 @@ import polars as pl
 from flowvane import metrics
 from flowvane.blocks.sampling import RunningSample
 from flowvane.detector.classes import class_numbers, labelled
+from flowvane.detector.costs import Costs, cost_matrix
 from flowvane.detector.detector import Detector
 from flowvane.detector.scoring import judge
 from flowvane.detector.sketch import seen_in
@@ -30,6 +31,7 @@ def evaluate(
     *,
     label: str | None = None,
     normal: object = None,
+    costs: Costs | None = None,
     curves: bool = False,
     **reading: Any,
 ) -> dict[str, Any]:
@@ -37,6 +39,7 @@ def evaluate(
 
     `curves` adds the ROC and precision-recall curves. `reading` is as for `Detector.reader`.
     """
+    detector = detector.with_costs(costs)
     reader = detector.reader(flows, label, **reading)
     survey, sample = Survey(), RunningSample(_SAMPLE_CELLS // (len(detector.classes) + 10))
     for batch in in_pieces(labelled(reader)):
@@ -52,7 +55,7 @@ def evaluate(
     classes = dict(
         zip(outcomes[LABEL].unique(maintain_order=True), predictions.truth[outcomes[LABEL].arg_unique()], strict=True)
     )
-    result = measure(predictions) | {
+    result: dict[str, Any] = measure(predictions) | {
         "files": [Path(account.name).name for account in reader.accounts],
         "skipped": sum(account.skipped for account in reader.accounts),
         "audit": [
@@ -61,9 +64,19 @@ def evaluate(
             *survey.findings(classes, detector.features),
         ],
     }
+    if detector.costs:
+        result["average_cost"] = _average_cost(detector, predictions.classes, result["confusion_matrix"]["counts"])
     if curves:
         result["curves"] = metrics.curves(predictions.truth > 0, predictions.attack_score, weight)
     return result
+
+
+def _average_cost(detector: Detector, truths: list[str], confusion: list[list[int]]) -> float | None:
+    """Undefined where the flows have a class that the costs do not."""
+    table, counts = detector.costs or {}, np.array(confusion)[:, : len(detector.classes)]
+    if not set(map(class_key, truths)) <= table.keys():
+        return None
+    return float((cost_matrix(table, truths, detector.classes) * counts).sum() / counts.sum())
 
 
 def predict(detector: Detector, flows: pl.DataFrame) -> Predictions:

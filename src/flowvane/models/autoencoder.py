@@ -8,7 +8,8 @@ from numpy.typing import DTypeLike
 
 from flowvane.blocks.rows import Block, Rows
 from flowvane.blocks.threads import serial_blas
-from flowvane.models.elm import GramSums, check_elm
+from flowvane.models.elm import check_elm
+from flowvane.models.gram import GramSums
 from flowvane.models.layers import Activation, Layer
 
 

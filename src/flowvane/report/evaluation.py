@@ -54,12 +54,15 @@ def _verdict(result: Result, training: Result) -> list[str]:
     )
     lines = [
         f"{caught}, {cost}.",
-        f"The most probable class is right for {percent(result['accuracy'])} of the flows, with a macro-F1 of "
+        f"The {'cheapest' if 'average_cost' in result else 'most probable'} class is right for "
+        f"{percent(result['accuracy'])} of the flows, with a macro-F1 of "
         f"{decimals(result['macro_f1'])}; always guessing {result['largest_class']} gives "
         f"{percent(result['largest_class_accuracy'])}.",
     ]
     if result["accuracy"] is None:
         lines[1] = "This model is a baseline alone: it names no classes, and its AUC is that of the novelty."
+    if "average_cost" in result:
+        lines.append(f"The average cost of a prediction is {decimals(result['average_cost'], 4)}.")
     if rate is not None and rate > 2 * promised:
         lines.append(
             f"False alarms are {rate / promised:.0f} times the budget: these benign flows differ from those of "
