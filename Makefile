@@ -14,13 +14,10 @@ lint: .venv/.has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+BENCHMARKS ?= classifier models decisions estimators commands interfaces readers baseline incidents live scale cluster
+
 bench: .venv/.has-bench
-	$(BIN)/python benchmarks/classifier.py
-	$(BIN)/python benchmarks/best.py
-	$(BIN)/python benchmarks/readers.py
-	$(BIN)/python benchmarks/baseline.py
-	$(BIN)/python benchmarks/incidents.py
-	$(BIN)/python benchmarks/live.py
+	set -e; for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python benchmarks/$$name.py; done
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -16,6 +16,7 @@ import flowvane
 from flowvane.blocks.rows import Rows
 from flowvane.blocks.threads import serial_blas
 from flowvane.estimators import BPClassifier, ELMClassifier, FlowEncoder
+from flowvane.features.lookup import locate
 from flowvane.models.gram import GramSums
 
 UNITS, EPOCHS = 1_024, 5
@@ -52,13 +53,13 @@ def elm(x: np.ndarray, y: np.ndarray) -> ELMClassifier:
 def lm(x: np.ndarray, y: np.ndarray) -> None:
     """The net of Li and Fu: ten tanh units and one output, by squared error."""
     ours = BPClassifier(10, "lm", "tanh", "squared", EPOCHS, validation_fraction=0, decay=0, random_state=0)
-    runs = []
 
     def fit_pyrenn() -> None:
-        runs.append(pyrenn.train_LM(x.T, y * 1.0, pyrenn.CreateNN([x.shape[1], 10, 1]), k_max=EPOCHS, E_stop=0))
+        pyrenn.train_LM(x.T, y * 1.0, pyrenn.CreateNN([x.shape[1], 10, 1]), k_max=EPOCHS, E_stop=0)
 
     seconds = side_by_side(lambda: ours.fit(x, y), fit_pyrenn, turns=2)
-    row("`lm` / pyrenn, an epoch", seconds[0] / ours.n_iter_, seconds[1] / len(runs[-1]["ErrorHistory"]))
+    # pyrenn takes one Jacobian more than it has epochs.
+    row(f"`lm` / pyrenn, an epoch of {len(x):,} rows", seconds[0] / ours.n_iter_, seconds[1] / (EPOCHS + 1))
 
 
 def adam(x: np.ndarray, y: np.ndarray) -> None:
@@ -80,10 +81,12 @@ def rates(x: np.ndarray, model: ELMClassifier, detector: flowvane.Detector, bits
         f"\nGram sums with their hidden layer: {gram:.0f} GFLOP/s, {gram * blas / product:.0%} of NumPy's "
         f"{product / blas:.0f}."
     )
-    work = sum(
-        len(codes[0]) * (4 * len(codes) * view.table.shape[1] + sum(2 * layer.weights.size for layer in view.layers))
-        for view, codes in zip(detector.views, bits, strict=True)
-    )
+    work = 0
+    for view, codes in zip(detector.views, bits, strict=True):
+        # Only the table rows that a flow really mixes count as work, and finding them does not.
+        positions = locate(codes, view.encoder.knots, view.encoder.knot_starts)
+        mixed = (positions.astype(int) != view.encoder.slots[:, 1]).sum() + (positions % 1 > 0).sum()
+        work += 2 * (mixed * view.table.shape[1] + len(positions) * sum(layer.weights.size for layer in view.layers))
     with serial_blas():
         ours, blas = side_by_side(
             lambda: list(map(lambda v, b: v.outputs(b), detector.views, bits)), lambda: square @ square.T.copy()
@@ -101,7 +104,8 @@ def main() -> None:
     x = FlowEncoder(pca=64).fit_transform(train.drop("label"), y)
     print("| flowvane / peer | Seconds | Peer's | Ratio |\n|---|---|---|---|")
     model = elm(x, y)
-    lm(x[:5_000, :20].astype(np.float64), (train["label"][:5_000] != "normal").to_numpy())
+    for rows in (5_000, 50_000):
+        lm(x[:rows, :20].astype(np.float64), (train["label"][:rows] != "normal").to_numpy())
     adam(x, y)
     detector = flowvane.train(train)
     rates(x, model, detector, [view.encoder.bits(view.encoder.columns(train)) for view in detector.views])

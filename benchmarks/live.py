@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from functools import partial
@@ -12,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from peers import timed
+from processes import FLOWVANE, cost_of
 from readers import BARE
 
 import flowvane
@@ -19,14 +19,11 @@ from flowvane.simulate.logs import zeek_tsv
 from flowvane.simulate.network import DAY, FIRST_MIDNIGHT, attack, simulate
 
 FLOWS_A_DAY, DAYS, SCANS = 1_000_000, 20, 100
-DETECT = [sys.executable, "-m", "flowvane", "detect"]
-# A child's peak memory starts at its parent's, so a small process stands between.
-LAUNCHER = "import os, subprocess, sys; print(os.wait4(subprocess.Popen(sys.argv[1:]).pid, 0)[2].ru_maxrss / 1024)"
+DETECT = [*FLOWVANE, "detect"]
 
 
 def peak_megabytes(*arguments: object) -> float:
-    command = [sys.executable, "-c", LAUNCHER, *DETECT, *map(str, arguments), "-o", os.devnull]
-    return float(subprocess.run(command, check=True, capture_output=True).stdout)
+    return cost_of(*DETECT, *arguments, "-o", os.devnull).megabytes
 
 
 def throughput(model: Path, logs: list[Path]) -> None:

@@ -204,3 +204,9 @@ def test_a_quiet_log_has_no_incidents(cli, site, today, write, tmp_path):
         tmp_path / "r.html",
     )
     assert (result.status, result.out) == (0, "No incidents.\n")
+
+
+def test_a_class_may_be_named_like_a_behaviour(detector, tuesday):
+    lone = tuesday.filter(label="password guessing").head(3)  # too few to be the behaviour
+    incidents = flowvane.detect(detector, lone, incidents_per_day=10_000).incidents
+    assert [incident["kind"] for incident in incidents] == ["password guessing flows"]

@@ -4,15 +4,20 @@ Left to itself, the compiler stores and reloads a running sum at every step. Pla
 contiguous array, and nothing checks them.
 """
 
+from math import prod
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, register_model
+from numpy.typing import DTypeLike
 
-LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
+_GIVEN_FEATURES = vars(config)["CPU_FEATURES"]
+# From the features that key Numba's cache, so that a cached kernel and the arrays packed for it always agree.
+LANES = 16 if "+avx512f" in (get_host_cpu_features() if _GIVEN_FEATURES is None else _GIVEN_FEATURES) else 8
 WIDTH_STEP = 32
 """Arrays that the kernels run along are padded to a multiple of this: two vectors on any processor."""
 
@@ -69,10 +74,30 @@ def add_scaled(_: Any, total: Any, factor: Any, vector: Any) -> Any:
     return _VECTOR(_VECTOR, types.float32, _VECTOR), emit
 
 
+@_instruction
+def prefetch(_: Any, array: Any, place: Any) -> Any:
+    """Start to fetch an element of any type into the cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        word, address = ir.IntType(32), builder.bitcast(_address(context, builder, array, *values), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        for_writing, keep_long, is_data = word(1), word(3), word(1)
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(fetch, [address, for_writing, keep_long, is_data])
+
+    return types.none(array, types.intp), emit
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """They start on a cache line. NumPy's own arrays do not, which makes every load two."""
+    size = prod(shape) * np.dtype(dtype).itemsize
+    room = np.zeros(size + 64, np.uint8)
+    return room[-room.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+
+
 def aligned(array: np.ndarray) -> np.ndarray:
-    """A float32 copy that starts on a cache line. NumPy's own arrays do not, which makes every load two."""
-    room = np.empty(array.size + 16, np.float32)
-    copy = room[-room.ctypes.data % 64 // 4 :][: array.size].reshape(array.shape)
+    """A float32 copy in `aligned_zeros`."""
+    copy = aligned_zeros(array.shape, np.float32)
     copy[...] = array
     return copy
 

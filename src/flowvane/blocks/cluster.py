@@ -19,6 +19,7 @@ from flowvane.progress import report
 
 _CONNECT_SECONDS, _WORKER_SECONDS, _POLL_SECONDS = 4, 10, 0.5
 _MOST_LOSSES = 3
+_KEPT_DYING = "workers keep dying on the same files; give each 2 GB of memory, and read their logs"
 
 
 @contextmanager
@@ -62,10 +63,13 @@ class Cluster:
 
     @contextmanager
     def talking(self) -> Iterator[None]:
+        from distributed import KilledWorker
         from distributed.client import ClosedClientError
 
         try:
             yield
+        except KilledWorker:
+            raise FlowvaneError(_KEPT_DYING) from None
         except (CancelledError, ClosedClientError, OSError) as error:
             if self.client.status == "running" and not isinstance(error, CancelledError):
                 raise
@@ -115,7 +119,7 @@ class Cluster:
             if owner not in workers:
                 self._losses[place] += 1
                 if self._losses[place] >= _MOST_LOSSES:
-                    raise FlowvaneError(f"{_MOST_LOSSES} workers died on the same files; give each 1.5 GB of memory")
+                    raise FlowvaneError(_KEPT_DYING)
                 self.owners[place] = min(workers, key=self.owners.count)
                 self._check([self.owners[place]])
                 notices.warning(f"lost the worker {owner}; {self.owners[place]} reads its files again")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from flowvane.blocks.sampling import stratified_sample
 from flowvane.blocks.threads import in_order, serial_blas
 
 BLOCK_ROWS = 2048
+_BATCHES_AT_ONCE = 8
 
 
 class Block(NamedTuple):
@@ -89,5 +91,10 @@ class Rows:
 
     def shuffled(self, size: int, rng: np.random.Generator) -> Iterator[Block]:
         """One epoch of near-equal batches of at most `size` rows."""
-        for rows in np.array_split(rng.permutation(len(self)), -(-len(self) // size)):
-            yield Block(*(part.take(rows, axis=0) for part in self.held))
+        order, batches = rng.permutation(len(self)), -(-len(self) // size)
+        ends = (np.arange(batches + 1) * len(self) // batches).tolist()
+        for first in range(0, batches, _BATCHES_AT_ONCE):
+            run = ends[first : first + _BATCHES_AT_ONCE + 1]
+            block = Block(*(part.take(order[run[0] : run[-1]], axis=0) for part in self.held))
+            for start, end in pairwise(run):
+                yield block.take(slice(start - run[0], end - run[0]))

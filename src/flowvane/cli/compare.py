@@ -19,7 +19,7 @@ from flowvane.cli.options import (
     Timezone,
     Until,
 )
-from flowvane.cli.presenting import check_report, present
+from flowvane.cli.presenting import check_optional_output, present
 
 
 def compare(
@@ -55,7 +55,7 @@ def compare(
     from flowvane.formats.options import ReadOptions
     from flowvane.report.comparison import comparison_page
 
-    check_report(report, [*files, *(test or [])])
+    check_optional_output(report, [*files, *(test or [])])
     plan = comparing.Plan(tuple(dict.fromkeys(as_names(models and models.lower()))), split, hold_out, seeds)
     options = TrainOptions(
         label=label,

@@ -6,7 +6,7 @@ from pathlib import Path
 import flowvane
 from flowvane.cli.detect import show_incidents
 from flowvane.cli.options import Report
-from flowvane.cli.presenting import check_report, write_report
+from flowvane.cli.presenting import check_optional_output, write_report
 from flowvane.cli.terminal import show
 from flowvane.cli.train import show_training
 from flowvane.wording import decimals, percent
@@ -20,7 +20,7 @@ def demo(report: Report = None) -> None:
     from flowvane.simulate.logs import zeek_tsv
     from flowvane.simulate.network import ATTACKERS, simulate
 
-    check_report(report, [])
+    check_optional_output(report, [])
     show("This network is simulated: an office of 60 computers behind a Zeek sensor. Real traffic is harder.")
     today = simulate(day=_DAYS)
     with tempfile.TemporaryDirectory(prefix="flowvane-") as folder:

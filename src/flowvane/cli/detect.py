@@ -11,8 +11,9 @@ from typing import Annotated, Any
 from typer import Option
 
 import flowvane
+from flowvane.cli.loading import load_model
 from flowvane.cli.options import AnySensor, Files, ModelPath, Report, Since, Timezone, Until
-from flowvane.cli.presenting import check_report, write_report
+from flowvane.cli.presenting import check_optional_output, write_report
 from flowvane.cli.terminal import say, show, show_table
 from flowvane.errors import FlowvaneError
 from flowvane.incidents.budget import PER_DAY
@@ -55,8 +56,8 @@ def detect(
     if not follow and (state or metrics):
         raise FlowvaneError("--state and --metrics go with --follow")
     for path in (report, output, state):
-        check_report(path, [model, *files, *filter(None, [allow])])
-    detector = flowvane.load(model)
+        check_optional_output(path, [model, *files, *filter(None, [allow])])
+    detector = load_model(model)
 
     def emit(incidents: list[dict[str, Any]]) -> None:
         if format_ == "table":

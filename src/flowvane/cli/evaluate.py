@@ -1,6 +1,7 @@
 """flowvane evaluate"""
 
 import flowvane
+from flowvane.cli.loading import load_model
 from flowvane.cli.options import (
     AnySensor,
     AsJson,
@@ -14,7 +15,7 @@ from flowvane.cli.options import (
     Timezone,
     Until,
 )
-from flowvane.cli.presenting import check_report, present
+from flowvane.cli.presenting import check_optional_output, present
 
 
 def evaluate(
@@ -33,8 +34,8 @@ def evaluate(
     """Measure a detector on labelled flows."""
     from flowvane.report.evaluation import evaluation_page
 
-    check_report(report, [model, *files])
-    detector = flowvane.load(model)
+    check_optional_output(report, [model, *files])
+    detector = load_model(model)
     result = flowvane.evaluate(
         detector,
         files,

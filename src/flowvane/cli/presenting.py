@@ -8,11 +8,11 @@ from flowvane.cli.terminal import say, show, show_json, show_table, show_wrapped
 from flowvane.report.page import Bullets, Page, Table
 
 
-def check_report(report: Path | None, inputs: Sequence[Path]) -> None:
+def check_optional_output(path: Path | None, inputs: Sequence[Path]) -> None:
     from flowvane.formats.writing import check_output
 
-    if report:
-        check_output(report, inputs)
+    if path:
+        check_output(path, inputs)
 
 
 def present(result: dict[str, Any], page: Page, as_json: bool, report: Path | None) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from flowvane.cli.options import AsJson, Report
-from flowvane.cli.presenting import check_report, present
+from flowvane.cli.presenting import check_optional_output, present
 from flowvane.errors import FlowvaneError
 
 _PAPERS = {"li-2011": "li_2011", "wang-2023": "wang_2023"}
@@ -23,6 +23,6 @@ def reproduce(
     """Run a paper's experiments, and show its figures beside ours."""
     if paper not in _PAPERS:
         raise FlowvaneError(f"there is no paper {paper!r}; choose from {', '.join(_PAPERS)}")
-    check_report(report, [])
+    check_optional_output(report, [])
     result = import_module(f"flowvane.papers.{_PAPERS[paper]}").reproduce(data, quick)
     present(result, import_module(f"flowvane.report.{_PAPERS[paper]}").page(result), as_json, report)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-import flowvane
+from flowvane.cli.loading import load_model
 from flowvane.cli.options import AnySensor, Cluster, Costs, Files, Label, ModelPath, Since, Table, Timezone, Until
 from flowvane.cli.terminal import say
 from flowvane.wording import counted
@@ -31,7 +31,7 @@ def score(
     from flowvane.formats.writing import check_output, write_table
 
     check_output(output, [model, *files])
-    detector = flowvane.load(model).with_costs(costs)
+    detector = load_model(model).with_costs(costs)
     reader = detector.reader(files, label, any_sensor, timezone=timezone, since=since, until=until)
     alerts = []
 

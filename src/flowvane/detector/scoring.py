@@ -56,10 +56,11 @@ def judge(model: Model, flows: pl.DataFrame) -> Judgement:
     columns = feature_columns(flows, model.features)
     costs = cost_matrix(model.costs, model.classes, model.classes) if model.costs else None
 
+    if model.home:
+        result.direction[:] = model.home.directions(flows)
+
     def judge_block(start: int) -> None:
         block = slice(start, start + BLOCK_ROWS)
-        if model.home:
-            result.direction[block] = model.home.directions(flows[block])
         bits = shared.bits(columns[block])
         count = len(shared.numbers)
         codes = bits[count:].copy()

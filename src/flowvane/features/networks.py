@@ -9,6 +9,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 import polars as pl
 
+from flowvane.blocks.threads import in_order
 from flowvane.errors import FlowvaneError, InputError, notices
 from flowvane.formats.columns import find
 
@@ -79,12 +80,14 @@ class Home:
         names = {side: find(flows.columns, f"{side}_ip") or "" for side in ("src", "dst")}
         if not all(names.values()):
             raise InputError("the model tells inbound from outbound flows, so it needs the columns src_ip and dst_ip")
-        inside = []
-        for side, name in names.items():
-            at_home = self._networks.contain(flows[name])
+
+        def at_home(side: str) -> np.ndarray:
+            inside = self._networks.contain(flows[names[side]])
             if self.trusts_sensor and flows.schema.get(f"{side}_local") == pl.Boolean:
-                at_home = at_home | flows[f"{side}_local"].fill_null(False).to_numpy()
-            inside.append(at_home)
+                return inside | flows[f"{side}_local"].fill_null(False).to_numpy()
+            return inside
+
+        inside = list(in_order(at_home, list(names)))
         return np.array([EXTERNAL, INBOUND, OUTBOUND, INTERNAL], np.uint8)[2 * inside[0] + inside[1]]
 
 

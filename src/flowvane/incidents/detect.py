@@ -14,7 +14,7 @@ from flowvane.incidents import budget, signals
 from flowvane.incidents.allow import read_rules
 from flowvane.incidents.grouping import NOVEL, STRAY
 from flowvane.incidents.records import described, stray_record
-from flowvane.incidents.watch import Tally, Watch
+from flowvane.incidents.watch import Tally, Watch, class_kinds
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,6 @@ def watch_for(detector: Detector, incidents_per_day: float, allow: str | os.Path
         raise InputError(
             "this model was trained on flows without times and addresses, so it knows no hosts; use 'score'"
         )
-    kinds = [*signals.BEHAVIOURS, NOVEL, STRAY, *detector.classes[1:]]
+    kinds = [*signals.BEHAVIOURS, NOVEL, STRAY, *class_kinds(detector)]
     threshold = budget.threshold_for(detector.training["hosts"], incidents_per_day)
     return Watch(detector, read_rules(Path(allow), kinds) if allow else (), threshold)

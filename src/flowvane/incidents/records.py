@@ -59,7 +59,7 @@ def described(detector: Detector, episodes: pl.DataFrame) -> list[dict[str, Any]
 def _no_single_feature(kind: str, direction: str) -> str:
     if kind == NOVEL:
         return f"training saw hardly any {direction} flows, or none like this one"
-    return f"the flow as a whole resembles the class {kind}"
+    return f"the flow as a whole resembles the class {kind.removesuffix(' flows')}"
 
 
 def stray_record(watch: Watch) -> dict[str, Any] | None:

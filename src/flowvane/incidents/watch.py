@@ -17,7 +17,7 @@ from flowvane.incidents.acts import NEEDED, acts_of, has_hosts
 from flowvane.incidents.allow import Rule
 from flowvane.incidents.behaviour import Profile
 from flowvane.incidents.grouping import NOVEL, STRAY
-from flowvane.incidents.signals import counted, readings
+from flowvane.incidents.signals import BEHAVIOURS, counted, readings
 from flowvane.incidents.windows import Windows
 from flowvane.wording import percent
 
@@ -51,6 +51,11 @@ class Tally:
             f"This traffic no longer resembles the training data: {percent(self.unusual / self.ordinary)} of its "
             "everyday flows are unusual, where 1% is expected. Train again on recent logs from this network."
         )
+
+
+def class_kinds(model: Model) -> list[str]:
+    """What incidents of each attack class are called. Evidence is weighed by its kind, so no two may share one."""
+    return [f"{name} flows" if name in (*BEHAVIOURS, NOVEL, STRAY) else name for name in model.classes[1:]]
 
 
 class Watch:
@@ -109,7 +114,7 @@ class Watch:
             (judgement.suspicion - limits.get("attack", np.inf)) / 2,
             judgement.novelty - limits.get("novelty", np.inf),
         )
-        kinds = pl.Series([None, NOVEL, *self.model.classes[1:]], dtype=pl.String)
+        kinds = pl.Series([None, NOVEL, *class_kinds(self.model)], dtype=pl.String)
         alert = kinds.gather(np.where(known, judgement.prediction.astype(int) + 1, by_class | by_novelty))
         behaviour = beyond.select("row", "signal", "window", "shown", "usual", "kind", "score", "flows", "since")
         return (

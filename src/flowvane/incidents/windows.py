@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from flowvane.compiled import kernel
+from flowvane.vectors import aligned_zeros, prefetch
 
 SECONDS = {"short": 60, "long": 3_600}
 COUNTS = {
@@ -19,11 +20,12 @@ COUNTS = {
 _WINDOW_SLOTS, _SEEN_SLOTS, _WAYS = 1 << 21, 1 << 23, 4
 _KEY, _TOUCHED, _FLOWS, _FAILED, _FAILED_PEERS, _OTHER, _SINCE, _FIRST_PEER = range(8)
 _BONUS_PER_DOUBLING = 500_000
+_ROWS_AHEAD = 8
 
 
 class Windows:
     def __init__(self) -> None:
-        self._table = np.zeros((_WINDOW_SLOTS, _FIRST_PEER + 1), np.int64)
+        self._table = aligned_zeros((_WINDOW_SLOTS, _FIRST_PEER + 1), np.int64)
         self._seen = np.zeros(_SEEN_SLOTS, np.int32)
         self._flows = 0
 
@@ -68,13 +70,18 @@ class Windows:
 def _mix(a: int, b: int) -> int:
     mixed = np.uint64(a) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(b)
     mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
-    return int(mixed >> np.uint64(1)) | 1
+    return int(np.int64(mixed >> np.uint64(1))) | 1
+
+
+@kernel
+def _bucket(table: np.ndarray, key: int) -> int:
+    return (key >> 33) * _WAYS & (len(table) - 1)
 
 
 @kernel
 def _is_new(seen: np.ndarray, key: int) -> int:
     """1 the first time that a key comes. The few newest keys of each bucket are remembered."""
-    bucket, mark = (key >> 33) * _WAYS & (len(seen) - 1), np.int32(key & 0x7FFFFFFF)
+    bucket, mark = _bucket(seen, key), np.int32(key & 0x7FFFFFFF)
     for way in range(_WAYS):
         if seen[bucket + way] == mark:
             return 0
@@ -86,7 +93,7 @@ def _is_new(seen: np.ndarray, key: int) -> int:
 
 @kernel
 def _slot(table: np.ndarray, key: int) -> int:
-    bucket = (key >> 33) * _WAYS & (len(table) - 1)
+    bucket = _bucket(table, key)
     for slot in range(bucket, bucket + _WAYS):
         if table[slot, _KEY] == key or not table[slot, _KEY]:  # slots fill in order and are never emptied
             table[slot, _KEY] = key
@@ -114,10 +121,20 @@ def _count(
     before: int,
     out: np.ndarray,
 ) -> None:
+    keys = np.zeros((len(host), 4), np.int64)
     for row in range(len(host)):
+        for window in range(2):
+            slot = 2 * (time[row] // spans[window]) + window
+            keys[row, window] = _mix(_mix(host[row], -1), slot)
+            keys[row, 2 + window] = _mix(_mix(host[row], service[row]), slot)
+    for row in range(len(host)):
+        coming = min(row + _ROWS_AHEAD, len(host) - 1)
         for place in range(4):
-            per_port, window = place // 2, place % 2
-            key = _mix(_mix(host[row], service[row] if per_port else -1), 2 * (time[row] // spans[window]) + window)
+            per_port, key = place // 2, keys[row, place]
+            # The tables are far larger than the cache, and waiting for them would be most of the work.
+            prefetch(table, _bucket(table, keys[coming, place]) * table.shape[1])
+            if per_port:
+                prefetch(seen, _bucket(seen, _mix(keys[coming, place], peer[coming])))
             counts = table[_slot(table, key)]
             counts[_TOUCHED] = before + row
             counts[_FLOWS] += 1

@@ -79,7 +79,8 @@ def forward(layers: Sequence[Layer], x: np.ndarray) -> np.ndarray:
 
 def softmax(logits: np.ndarray) -> np.ndarray:
     """Class probabilities. A single column is the logistic output of a binary net: the log-odds of class 1."""
-    if logits.shape[1] == 1:
-        logits = np.column_stack([np.zeros_like(logits), logits])
-    scaled = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return scaled / scaled.sum(axis=1, keepdims=True)
+    # Classes by rows, as NumPy is slow at reducing short rows.
+    scaled = np.vstack([np.zeros_like(logits.T), logits.T]) if logits.shape[1] == 1 else logits.T.copy()
+    scaled = np.exp(scaled - scaled.max(axis=0))
+    scaled /= scaled.sum(axis=0)
+    return scaled.T

@@ -45,9 +45,8 @@ def curvature_factors(loss: Loss, logits: np.ndarray, weight: np.ndarray) -> np.
 
 def _outputs_and_errors(logits: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     p = softmax(logits)
-    error = p.copy()
-    error[np.arange(len(y)), y] -= 1
-    return p[:, -logits.shape[1] :], error[:, -logits.shape[1] :]
+    first = p.shape[1] - logits.shape[1]
+    return p[:, first:], p[:, first:] - (y[:, None] == np.arange(first, p.shape[1]))
 
 
 @kernel

@@ -7,8 +7,10 @@ from math import inf
 
 import numpy as np
 
-from flowvane.blocks.rows import Rows
+from flowvane.blocks.rows import Block, Rows
 from flowvane.models.network import Network
+
+_FEWEST_PER_BLOCK = 8
 
 
 class Stop(StrEnum):
@@ -69,8 +71,14 @@ class Problem:
 
     def gauss_newton(self, weights: np.ndarray, jacobian_rows: int | None = None) -> np.ndarray:
         per_row = jacobian_rows / len(self.rows) if jacobian_rows else np.inf
-        network, cast = self.network, weights.astype(self.rows.dtype)
-        (curvature,) = self.rows.sum(lambda block: (network.gauss_newton(cast, block, max(per_row * len(block.y), 8)),))
+        # A curvature that may be sampled has no use for double precision.
+        network, cast = self.network, weights.astype(np.float32 if jacobian_rows else self.rows.dtype)
+
+        def of_block(block: Block) -> tuple[np.ndarray]:
+            x, weight = (part.astype(cast.dtype, copy=False) for part in (block.x, block.weight))
+            return (network.gauss_newton(cast, Block(x, block.y, weight), max(per_row * len(x), _FEWEST_PER_BLOCK)),)
+
+        (curvature,) = self.rows.sum(of_block)
         curvature /= self.rows.total_weight
         curvature[np.diag_indices_from(curvature)] += self.decay
         return curvature
