@@ -66,10 +66,9 @@ def test_the_tables_gradient_is_the_numerical_one(encoder, monday):
 
 def test_exact_values_that_pca_blurs_are_learned():
     def flows(seed):
-        ports = np.random.default_rng(seed).integers(1_000, 1_250, 30_000)
-        return pl.DataFrame({"dst_port": ports, "label": np.where(ports % 5 == 0, "worm", "normal")}).with_columns(
-            size=np.random.default_rng(seed).random(30_000)
-        )
+        rng = np.random.default_rng(seed)
+        ports, noise = rng.integers(1_000, 1_150, 30_000), pl.DataFrame(rng.random((30_000, 9)))
+        return noise.with_columns(dst_port=ports, label=np.where(ports % 5 == 0, "worm", "normal"))
 
     finished, plain = (flowvane.evaluate(flowvane.train(flows(0), **more), flows(1)) for more in ({}, {"pca": 160}))
     assert finished["macro_f1"] > 0.98 > plain["macro_f1"]

@@ -43,9 +43,9 @@ def _widths(hidden: int | Sequence[int]) -> tuple[int, ...]:
 
 
 class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    def _fitted_input(self, X: Any) -> np.ndarray:
+    def _fitted_rows(self, X: Any) -> Rows:
         check_is_fitted(self)
-        return validate_data(self, X, dtype=_FLOATS, reset=False)
+        return Rows.of(validate_data(self, X, dtype=_FLOATS, reset=False))
 
 
 class FlowEncoder(_Transformer):
@@ -115,8 +115,7 @@ class PCA(_Transformer):
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        x = self._fitted_input(X)
-        return self.pca_.transform(x)
+        return self._fitted_rows(X).map(self.pca_.transform).held.x
 
 
 class ELMAutoencoder(_Transformer):
@@ -140,8 +139,7 @@ class ELMAutoencoder(_Transformer):
         """Add rows. The result is that of one `fit` on all the rows so far."""
         if not hasattr(self, "autoencoder_"):
             return self.fit(X)
-        x = self._fitted_input(X)
-        return self._keep(self.autoencoder_.with_more(Rows.of(x)))
+        return self._keep(self.autoencoder_.with_more(self._fitted_rows(X)))
 
     def _keep(self, autoencoder: Autoencoder) -> Self:
         self.autoencoder_, self.components_ = autoencoder, autoencoder.beta
@@ -150,17 +148,15 @@ class ELMAutoencoder(_Transformer):
 
     def transform(self, X: Any) -> np.ndarray:
         """The representation that a DELM passes to its next layer: the activation of X·βᵀ."""
-        x = self._fitted_input(X)
-        return Layer(self.components_.T, np.zeros(self.hidden, x.dtype), self.activation)(x)
+        rows = self._fitted_rows(X)
+        return rows.map(Layer(self.components_.T, np.zeros(self.hidden, rows.dtype), self.activation).__call__).held.x
 
     def reconstruct(self, X: Any) -> np.ndarray:
-        x = self._fitted_input(X)
-        return self.autoencoder_.reconstruct(x)
+        return self._fitted_rows(X).map(self.autoencoder_.reconstruct).held.x
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Minus the mean squared reconstruction error: lower is stranger, as for scikit-learn's outlier detectors."""
-        x = self._fitted_input(X)
-        return -((self.autoencoder_.reconstruct(x) - x) ** 2).mean(axis=1)
+        return self._fitted_rows(X).map(lambda x: -((self.autoencoder_.reconstruct(x) - x) ** 2).mean(axis=1)).held.x
 
 
 class _Classifier(ClassifierMixin, BaseEstimator):

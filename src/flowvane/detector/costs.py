@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+import polars as pl
 
 from flowvane.errors import FlowvaneError, listed
 from flowvane.formats.labels import LABEL, class_key
@@ -30,7 +31,7 @@ def cost_table(costs: Costs) -> Table:
             for truth, row in zip(_KDD_CLASSES, _KDD_COSTS, strict=True)
         ]
     else:
-        frame = read(costs)
+        frame = pl.DataFrame([column for column in read(costs) if column.count()])
         names = frame.drop_in_place(LABEL if LABEL in frame.columns else frame.columns[0])
         rows = [(truth, list(row.items())) for truth, row in zip(as_text(names), frame.rows(named=True), strict=True)]
     table = {class_key(truth): {class_key(name): _cost(truth, name, cost) for name, cost in row} for truth, row in rows}

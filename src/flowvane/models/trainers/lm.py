@@ -8,6 +8,7 @@ from flowvane.models.trainers.problem import Epochs, Problem, Settings, Stop, va
 ON_SUCCESS, ON_FAILURE = 0.1, 10.0
 _LEAST, _MOST = 1e-9, 1e13  # times the first μ, so 0.001 stops at 1e10
 MOST_WEIGHTS = 5_000
+_ROWS_PER_WEIGHT = 30
 
 
 def epochs(problem: Problem, weights: np.ndarray, settings: Settings, rng: np.random.Generator) -> Epochs:
@@ -19,11 +20,12 @@ def epochs(problem: Problem, weights: np.ndarray, settings: Settings, rng: np.ra
             "lower --hidden or --pca, or choose another trainer"
         )
     damping = settings.damping
+    jacobian_rows = settings.jacobian_rows and min(settings.jacobian_rows, _ROWS_PER_WEIGHT * len(weights))
+    error, gradient = problem.error_and_gradient(weights)
     while True:
-        error, gradient = problem.error_and_gradient(weights)
         if vanished(gradient, settings):
             return Stop.GRADIENT
-        curvature = problem.gauss_newton(weights, settings.jacobian_rows)
+        curvature = problem.gauss_newton(weights, jacobian_rows)
         diagonal = curvature.diagonal().copy()
         while True:
             if damping > _MOST * settings.damping:
@@ -31,10 +33,12 @@ def epochs(problem: Problem, weights: np.ndarray, settings: Settings, rng: np.ra
             np.fill_diagonal(curvature, diagonal + damping)
             try:
                 trial = weights - cho_solve(cho_factor(curvature, check_finite=False), gradient, check_finite=False)
-                if (trial_error := problem.error(trial)) < error:
+                trial_error, trial_gradient = problem.error_and_gradient(trial)
+                if trial_error < error:
                     break
             except LinAlgError:  # rounding left the matrix short of positive definite
                 pass
             damping *= ON_FAILURE
-        weights, damping = trial, max(damping * ON_SUCCESS, _LEAST * settings.damping)
-        yield weights, trial_error
+        weights, error, gradient = trial, trial_error, trial_gradient
+        damping = max(damping * ON_SUCCESS, _LEAST * settings.damping)
+        yield weights, error

@@ -42,7 +42,7 @@ class Settings:
     damping: float = 1e-3
     """For `lm`: the first μ, on the mean error."""
     jacobian_rows: int | None = None
-    """For `lm`: about how many rows of the Jacobian go into JᵀJ. The gradient always has them all."""
+    """For `lm`: at most about how many rows of the Jacobian go into JᵀJ. The gradient always has them all."""
 
 
 Epochs = Generator[tuple[np.ndarray, float], None, Stop]
