@@ -25,11 +25,9 @@ def main() -> None:
             means[model] = np.mean(runs, axis=0)
         cells = (f"{accuracy:.4f}, {f1:.3f}, {seconds:.1f} s" for accuracy, f1, seconds in means.values())
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
-        gaps.append(means["bp"] - means["delm"])
+        gaps.append(means["delm"] - means["bp"])
     accuracy, f1, _ = np.mean(gaps, axis=0)
-    print(
-        f"\nOn average `delm` is {100 * accuracy:.2f} points of accuracy and {f1:.3f} of macro-F1 behind the default."
-    )
+    print(f"\n`delm` less the default, on average: {100 * accuracy:+.2f} points of accuracy, {f1:+.3f} of macro-F1.")
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from flowvane.blocks import spool
 from flowvane.blocks.rows import Rows
 from flowvane.blocks.sampling import RunningSample, chances, drawn, tickets
 from flowvane.blocks.shares import Shares
-from flowvane.blocks.stored import StoredRows, as_frame
+from flowvane.blocks.stored import Stored, StoredRows, as_frame
 from flowvane.cli import terminal
 from flowvane.evaluation import evaluate, inspection, survey
 from flowvane.formats import corpus, frames, reading
@@ -75,8 +75,8 @@ def test_one_pass_draws_the_sample_that_two_would():
 def test_an_elm_on_stored_rows_is_the_ridge_solution_of_them_all(small_limits):
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(30_000, 4)), rng.integers(2, size=30_000, dtype=np.int32)
-    shares = Shares([spool.Spool(part.iter_slices(5_000)) for part in as_frame(x, y).iter_slices(17_000)])
-    elm = fit_elm(StoredRows(Rows.of(x[:500], y[:500]).held, shares, np.ones(2), len(y), ()), 2, 20, rng, ridge=1.0)
+    shares = Shares([Stored(spool.Spool(part.iter_slices(5_000))) for part in as_frame(x, y).iter_slices(17_000)])
+    elm = fit_elm(StoredRows(Rows.of(x[:500], y[:500]).held, shares, np.ones(2), len(y)), 2, 20, rng, ridge=1.0)
     np.testing.assert_allclose(
         elm.beta, Ridge(fit_intercept=False).fit(elm.fixed[0](x), 2 * np.eye(2)[y] - 1).coef_.T, atol=1e-8
     )

@@ -5,12 +5,12 @@ import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future, wait
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from logging.handlers import BufferingHandler
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from flowvane import __version__
 from flowvane.blocks.shares import Shares
@@ -162,6 +162,16 @@ def _run(kept: _Kept, function: Callable[[Any, int], Any], place: int) -> tuple[
         notices.removeHandler(heard)
 
 
+class _Task(NamedTuple):
+    worker: str
+    future: Any
+    arrival: Future[tuple[Any, list[str]]]
+
+    def drop(self) -> None:
+        self.arrival.cancel()
+        self.future.release()
+
+
 class _RemoteShares(Shares):
     remote = True
 
@@ -183,34 +193,37 @@ class _RemoteShares(Shares):
             self._cluster.kept.append(self._kept[home])
         return self._kept[home]
 
+    def _start(self, place: int, function: Callable[[Any, int], Any]) -> _Task:
+        import asyncio  # only a cluster needs it, and start-up time counts
+
+        client, future = self._cluster.client, self._submit(place, _run, self._share(place), function)
+        # Fetched in the background: a wait with a time limit would begin a large transfer anew each time.
+        arrival = asyncio.run_coroutine_threadsafe(client.gather(future, asynchronous=True), client.loop.asyncio_loop)
+        return _Task(self._cluster.owners[place], future, arrival)
+
     def _results(self, places: Sequence[int], function: Callable[[Any, int], Any]) -> Iterator[Any]:
         cluster = self._cluster
-        running: dict[int, tuple[str, Any]] = {}
-        waiting, patience = list(places), _POLL_SECONDS
+        tasks: dict[int, _Task] = {}
         try:
-            while waiting:
+            with cluster.talking():
+                tasks |= {place: self._start(place, function) for place in places}
+            for place in places:
                 with cluster.talking():
-                    for place in waiting:
-                        if place not in running or running[place][0] != cluster.owners[place]:
-                            running[place] = (
-                                cluster.owners[place],
-                                self._submit(place, _run, self._share(place), function),
-                            )
-                    try:
-                        result, said = running[waiting[0]][1].result(timeout=patience)
-                    except TimeoutError:
-                        # A large result may have been on its way, and must get the time to arrive.
-                        patience = 2 * patience if running[waiting[0]][1].done() else _POLL_SECONDS
-                        done = len(places) - sum(not future.done() for _, future in running.values())
+                    while not wait([tasks[place].arrival], _POLL_SECONDS).done:
+                        done = len(places) - sum(not task.arrival.done() for task in tasks.values())
                         report(f"Waiting for the workers: {done} of {len(places)} done")
                         cluster.replace_lost()
-                        continue
+                        for other, task in tasks.items():
+                            if task.worker != cluster.owners[other] and not task.arrival.done():
+                                task.drop()
+                                tasks[other] = self._start(other, function)
+                    result, said = tasks[place].arrival.result()
+                tasks.pop(place).drop()
                 cluster.repeat(said)
-                running.pop(waiting.pop(0))[1].release()
                 yield result
         finally:
-            for _, future in running.values():
-                future.release()
+            for task in tasks.values():
+                task.drop()
             report("")
 
     def at(self, place: int, function: Callable[[Any, int], Any]) -> Any:

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from flowvane.blocks.rows import Block, Rows
+from flowvane.detector.finishing import finish
+from flowvane.detector.lesson import Lesson
 from flowvane.detector.prepare import Prepared
 from flowvane.detector.recipes import RECIPES
 from flowvane.detector.view import View, against_benign
@@ -39,9 +41,8 @@ class _Member(NamedTuple):
     classes: list[int]
 
 
-def fit_best(
-    prepared: Prepared, classes: list[str], rng: np.random.Generator
-) -> tuple[list[View], list[dict[str, Any]]]:
+def fit_best(lesson: Lesson, prepared: Prepared, rng: np.random.Generator) -> tuple[list[View], list[dict[str, Any]]]:
+    classes = lesson.labels.classes
     if prepared.validation is None:
         raise InputError("--model best needs validation rows, and these flows are too few; use the default model")
     held, attacks = prepared.validation.held, list(range(1, len(classes)))
@@ -69,8 +70,13 @@ def fit_best(
         logits[:, places] += _outputs(layers, held)
     totals = np.bincount(prepared.fit.held.y, prepared.fit.held.weight, len(classes))
     shifts = _shifts(logits, held, np.log(totals.max() / np.maximum(totals, 1)))
-    members[0].layers[-1].bias[:] += shifts[1:] - shifts[0]
-    return [prepared.view(*member) for member in members], records
+    # The default model gets half of the vote. It learns the validation rows, so it has no say in the shifts.
+    layers, _ = RECIPES["adam"].fit_or_restart(prepared.fit, prepared.validation, len(classes), rng)
+    finished, _ = finish(lesson, prepared, layers, rng)
+    views = [finished, *(prepared.view(*member) for member in members)]
+    views = [replace(view, layers=_scaled(view.layers, 0.5)) for view in views]
+    views[0].layers[-1].bias[:] += shifts[1:] - shifts[0]
+    return views, records
 
 
 def _winner(

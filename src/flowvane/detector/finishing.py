@@ -53,7 +53,7 @@ class TableNetwork:
         return error
 
 
-def finish(lesson: Lesson, prepared: Prepared, layers: list[Layer], rng: np.random.Generator) -> tuple[list[View], int]:
+def finish(lesson: Lesson, prepared: Prepared, layers: list[Layer], rng: np.random.Generator) -> tuple[View, int]:
     """Also returns the steps taken. The validation rows have done their job, and are learned from too."""
     attacks, holdout = range(1, prepared.classes), lesson.holdout
     start = prepared.view(layers, range(len(layers[-1].bias)))  # its outputs are still the net's own logits
@@ -89,15 +89,13 @@ def finish(lesson: Lesson, prepared: Prepared, layers: list[Layer], rng: np.rand
     kept = (rng.random((4 * _BATCH_ROWS, widths[0]), np.float32) > _DROPOUT) / np.float32(1 - _DROPOUT)
     swapped = rng.random((4 * _BATCH_ROWS, features)) < _SWAPPED * min(features / _MANY_FEATURES, 1)
     for batch in rng.permutation(order).reshape(steps, -1):
-        x, stretch = (
-            positions.take(rows[batch], axis=0),
-            slice(first := rng.integers(3 * _BATCH_ROWS), first + _BATCH_ROWS),
-        )
+        x, first = positions.take(rows[batch], axis=0), rng.integers(3 * _BATCH_ROWS)
+        stretch = slice(first, first + _BATCH_ROWS)
         np.copyto(x, np.roll(x, 1, axis=0), where=swapped[stretch])
         network.error_and_gradient(weights, Block(x, y[batch], stands_for[batch]), kept[stretch], gradient)
         move(gradient)
     above[0] = above[0]._replace(weights=above[0].weights[:units])
-    return [View(encoder, encoder.unpacked(packed, units), "relu", against_benign(above), list(attacks))], steps
+    return View(encoder, encoder.unpacked(packed, units), "relu", against_benign(above), list(attacks)), steps
 
 
 def _errors(view: View, positions: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import polars as pl
 
 from flowvane.blocks.rows import Rows
 from flowvane.blocks.spool import Spool
-from flowvane.blocks.stored import StoredRows, as_frame
+from flowvane.blocks.stored import Stored, StoredRows, as_frame
 from flowvane.detector.classes import Labels
 from flowvane.detector.holdout import Part
 from flowvane.detector.lesson import Lesson
@@ -82,13 +82,13 @@ def _stored(corpus: Corpus, lesson: Lesson, encoder: Encoder, sample: Rows, tota
         kept = (y >= 0) & ~pl.Series(row_hashes(piece, is_number)).is_in(held_out.implode()).to_numpy()
         return as_frame(encoder.positions(piece)[kept], y[kept])
 
-    def class_counts(spool: Spool, _: int) -> np.ndarray:
-        counts = (np.bincount(frame["y"], minlength=len(totals)) for frame in spool.frames("Counting"))
+    def class_counts(stored: Stored, _: int) -> np.ndarray:
+        counts = (np.bincount(frame["y"], minlength=len(totals)) for frame in stored.spool.frames("Counting"))
         return sum(counts, np.zeros(len(totals), int))
 
-    shares = corpus.derive(lambda pieces: Spool(map(encoded, pieces)), "Encoding")
+    shares = corpus.derive(lambda pieces: Stored(Spool(map(encoded, pieces))), "Encoding")
     counts = sum(shares.each(class_counts))
     if corpus.is_whole:
-        return StoredRows(sample.held, shares, totals / np.maximum(counts, 1), len(sample), ())
+        return StoredRows(sample.held, shares, totals / np.maximum(counts, 1), len(sample))
     held = sample.sample(_HELD_ROWS, np.random.default_rng(0))
-    return StoredRows(held, shares, totals / np.maximum(counts, 1), int(np.sum(counts)), ())
+    return StoredRows(held, shares, totals / np.maximum(counts, 1), int(np.sum(counts)))

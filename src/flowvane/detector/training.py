@@ -74,10 +74,10 @@ def _fit_classifier(corpus: Corpus, lesson: Lesson, options: TrainOptions, rng: 
     is_number = lesson.selection.is_number
     projection = fit_projection(lesson.flows, is_number, lesson.y, keep, rng, most, among=lesson.holdout.fit.rows)
     assert projection.pca is not None
-    # Adam's small steps cannot wait for a disk or a network, and `best` fits too many models.
+    # Adam's small steps cannot wait for a disk or a network. `best` has its recipe, and fits too many models for that.
     prepared = prepare(lesson, projection, None if recipe.trainer == "adam" else corpus)
     if options.model == "best":
-        views, fits = best.fit_best(prepared, lesson.labels.classes, rng)
+        views, fits = best.fit_best(lesson, prepared, rng)
     else:
         # Whoever sets the components or the epochs is asking for that very net.
         finishes = recipe.trainer == "adam" and not (options.pca or options.epochs)
@@ -85,7 +85,7 @@ def _fit_classifier(corpus: Corpus, lesson: Lesson, options: TrainOptions, rng: 
         layers, fit = recipe.fit_or_restart(prepared.fit, prepared.validation, prepared.classes, rng)
         views, fits = [prepared.view(against_benign(layers), range(1, prepared.classes))], [fit]
         if finishes:
-            views, fit["finishing_steps"] = finish(lesson, prepared, layers, rng)
+            views[0], fit["finishing_steps"] = finish(lesson, prepared, layers, rng)
     pca = {"components": projection.pca.count, "contribution_rates": projection.pca.contribution_rates.tolist()}
     return Model(
         views,
