@@ -68,7 +68,7 @@ def fit_best(lesson: Lesson, prepared: Prepared, rng: np.random.Generator) -> tu
     logits = np.zeros((len(held.y), len(classes)))
     for layers, places in members:
         logits[:, places] += _outputs(layers, held)
-    totals = np.bincount(prepared.fit.held.y, prepared.fit.held.weight, len(classes))
+    totals = prepared.class_totals
     shifts = _shifts(logits, held, np.log(totals.max() / np.maximum(totals, 1)))
     # The default model gets half of the vote. It learns the validation rows, so it has no say in the shifts.
     layers, _ = RECIPES["adam"].fit_or_restart(prepared.fit, prepared.validation, len(classes), rng)

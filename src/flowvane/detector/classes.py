@@ -1,6 +1,6 @@
 """Labels as class numbers. Class 0 is benign."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,11 +42,10 @@ class Labels:
     def of(cls, corpus: Corpus, options: TrainOptions) -> "Labels":
         _check_unambiguous(corpus.accounts)
         names, blank = sorted(filter(None, corpus.labels)), corpus.labels[""]
-        copies = pl.Series("copies", [corpus.labels[name] for name in names], pl.Int64)
         classes, y = ["normal"], np.zeros(0, np.int32)
         if names:
             try:
-                classes, y = number_classes(pl.Series(LABEL, names), options.normal, copies)
+                classes, y = number_classes(pl.Series(LABEL, names), options.normal, corpus.labels)
             except NoBenignRowsError as error:
                 if options.normal is not None or not blank:
                     raise
@@ -57,7 +56,7 @@ class Labels:
             raise InputError("--normal is given, but these flows have no labels; name their column with --label")
         elif options.model != "baseline":
             _check_no_hidden_label(corpus.sample, options)
-        totals = np.bincount(y, copies, len(classes)).astype(int).tolist()
+        totals = np.bincount(y, [corpus.labels[name] for name in names], len(classes)).astype(int).tolist()
         labels = cls(classes, dict(zip(names, y.tolist(), strict=True)), totals, blank)
         if options.wants_classifier and not labels.has_attacks:
             raise InputError(
@@ -116,10 +115,13 @@ def labelled(reader: Reader) -> Iterator[pl.DataFrame]:
 
 
 def number_classes(
-    labels: pl.Series, normal: str | None, copies: pl.Series | None = None
+    labels: pl.Series, normal: str | None, spellings: Mapping[str, int] | None = None
 ) -> tuple[list[str], np.ndarray]:
-    """The classes, benign first and then by name, each in its commonest spelling; and each row's class."""
-    spelling = {class_key(name): name for name in class_counts(labels, copies)}
+    """The classes, benign first and then by name, each in its commonest spelling; and each row's class.
+
+    `spellings` are the rows per label, where `labels` are not those rows themselves.
+    """
+    spelling = {class_key(name): name for name in class_counts(spellings or dict(labels.value_counts().rows()))}
     benign = benign_keys(spelling.values(), normal)
     if normal is None and not benign <= BENIGN_WORDS:
         notices.warning(f"taking the label {spelling[min(benign)]} as benign; --normal says otherwise")

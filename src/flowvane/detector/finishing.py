@@ -101,7 +101,7 @@ def finish(lesson: Lesson, prepared: Prepared, layers: list[Layer], rng: np.rand
 def _errors(view: View, positions: np.ndarray, y: np.ndarray) -> np.ndarray:
     """The probability that each row's true class lacks."""
     table, stack = view.encoder.packed(view.table), Stack.of(view.table.shape[1], view.layers)
-    logits = Rows.of(positions).map(
+    probabilities = Rows.of(positions).map(
         lambda some: softmax(stack.outputs(np.maximum(view.encoder.look_up_packed(some, table), 0)))
     )
-    return 1 - logits.held.x[np.arange(len(y)), y]
+    return 1 - probabilities.held.x[np.arange(len(y)), y]

@@ -28,12 +28,15 @@ _HELD_ROWS = 65_536
 @dataclass(frozen=True)
 class Prepared:
     projection: Projection
-    classes: int
     fit: Rows
     validation: Rows | None
     positions: np.ndarray
     """Of the lesson's flows."""
     class_totals: np.ndarray
+
+    @property
+    def classes(self) -> int:
+        return len(self.class_totals)
 
     def view(self, layers: Sequence[Layer], classes: Sequence[int]) -> View:
         """`layers` take the leading components, and give the log-odds of `classes`."""
@@ -64,7 +67,7 @@ def prepare(lesson: Lesson, projection: Projection, corpus: Corpus | None = None
     fit = rows_of(holdout.fit)
     if corpus and (corpus.shares.remote or not corpus.is_whole):
         fit = _stored(corpus, lesson, projection.encoder, fit, totals)
-    return Prepared(projection, len(totals), fit.map(projection.of_positions), validation, positions, totals)
+    return Prepared(projection, fit.map(projection.of_positions), validation, positions, totals)
 
 
 def _class_totals(labels: Labels) -> np.ndarray:

@@ -83,9 +83,11 @@ def _fit_classifier(corpus: Corpus, lesson: Lesson, options: TrainOptions, rng: 
         finishes = recipe.trainer == "adam" and not (options.pca or options.epochs)
         recipe = replace(recipe, brief=finishes)
         layers, fit = recipe.fit_or_restart(prepared.fit, prepared.validation, prepared.classes, rng)
-        views, fits = [prepared.view(against_benign(layers), range(1, prepared.classes))], [fit]
         if finishes:
-            views[0], fit["finishing_steps"] = finish(lesson, prepared, layers, rng)
+            view, fit["finishing_steps"] = finish(lesson, prepared, layers, rng)
+        else:
+            view = prepared.view(against_benign(layers), range(1, prepared.classes))
+        views, fits = [view], [fit]
     pca = {"components": projection.pca.count, "contribution_rates": projection.pca.contribution_rates.tolist()}
     return Model(
         views,

@@ -14,7 +14,7 @@ from flowvane.features.values import row_hashes
 from flowvane.formats.account import ROW, Account
 from flowvane.formats.columns import find, with_role
 from flowvane.formats.frames import in_pieces, without
-from flowvane.formats.labels import BENIGN_WORDS, LABEL, class_key
+from flowvane.formats.labels import BENIGN_WORDS, LABEL, class_counts, class_key
 from flowvane.formats.options import ReadOptions
 from flowvane.formats.reading import Flows, Reader
 from flowvane.formats.sensor import respelled
@@ -35,7 +35,7 @@ def inspect(flows: Flows, options: ReadOptions) -> dict[str, Any]:
             times.append(extremes(batch[name]))
     accounts, rows = reader.accounts, survey.rows
     label_column = next(filter(None, (account.label_column for account in accounts)), None)
-    labels, selection = survey.class_counts(), _select(survey.sample()[0], rows)
+    labels, selection = class_counts(survey.spellings), _select(survey.sample()[0], rows)
     if isinstance(selection, Selection):
         findings = survey.findings(_numbers(survey, labels), list(selection.is_number))
     else:

@@ -30,7 +30,7 @@ class Survey:
     def add(self, flows: pl.DataFrame, hashes: np.ndarray | None) -> None:
         labels = flows[LABEL].fill_null("")
         self._sample.add(flows, labels)
-        self.class_counts()  # refuses too many classes now
+        class_counts(self.spellings)  # refuses too many classes now
         if hashes is None:
             return
         pairs = (
@@ -47,11 +47,6 @@ class Survey:
     @property
     def _covered(self) -> pl.Expr:
         return pl.col("hash").bitwise_leading_zeros() >= self._halvings
-
-    def class_counts(self) -> dict[str, int]:
-        names = [name for name in self.spellings if name]
-        copies = pl.Series("copies", [self.spellings[name] for name in names], pl.Int64)
-        return class_counts(pl.Series(LABEL, names, pl.String), copies)
 
     def sample(self) -> tuple[pl.DataFrame, np.ndarray]:
         return self._sample.result()

@@ -10,7 +10,7 @@ import polars as pl
 
 from flowvane.blocks.threads import in_order
 from flowvane.features.lookup import locate, log_keys, look_up_into
-from flowvane.features.values import category_codes, feature_columns, folded, number_matrix
+from flowvane.features.values import category_codes, feature_columns, folded, number_matrix, numbers_of
 from flowvane.formats.numbers import as_text
 from flowvane.vectors import padded
 
@@ -155,8 +155,7 @@ def fit_encoder(sample: pl.DataFrame, is_number: Mapping[str, bool], knots: int 
     """Place knots and pick categories from a sample of the training rows."""
     names = [name for name, numeric in is_number.items() if numeric]
     knots = knots or int(np.clip(_RAMPS // max(len(names), 1), *_KNOTS))
-    values = np.empty((len(names), sample.height), np.float32)
-    number_matrix([sample[name] for name in names], values)
+    values = numbers_of(sample, names)
     return Encoder(
         [_fit_number(name, column, knots) for name, column in zip(names, values, strict=True)],
         [fit_category(sample[name]) for name, numeric in is_number.items() if not numeric],
@@ -168,12 +167,14 @@ def _fit_number(name: str, values: np.ndarray, count: int) -> Number:
     keys, counts = np.unique(log_keys(values[~missing]), return_counts=True)
     if not len(keys):
         return Number(name, [0], 0.0, False)
-    knots = keys if len(keys) <= count else spread_knots(keys, counts, count)
+    knots = spread_knots(keys, counts, count)
     median = keys[np.searchsorted(np.cumsum(counts), counts.sum() / 2)]
     return Number(name, knots.tolist(), float(np.interp(median, knots, np.arange(len(knots)))), bool(missing.any()))
 
 
 def spread_knots(keys: np.ndarray, counts: np.ndarray, count: int) -> np.ndarray:
+    if len(keys) <= count:
+        return keys
     # Plain quantiles would all land on the few values that fill most rows, so cap each value's share.
     shares = counts / counts.sum()
     for _ in range(8):

@@ -8,7 +8,7 @@ import polars as pl
 
 from flowvane.features.encoder import Encoder, Number, fit_category
 from flowvane.features.lookup import log_keys
-from flowvane.features.values import number_matrix
+from flowvane.features.values import numbers_of
 from flowvane.formats.columns import role_of
 
 # An autoencoder follows its inputs some way by itself, so growth far past training's largest value counts extra.
@@ -23,8 +23,7 @@ _LEAST_DEVIATION, _RARE_SHARE = 0.5, 0.02
 def fit_scaled(flows: pl.DataFrame, is_number: Mapping[str, bool]) -> tuple[Encoder, np.ndarray, dict[str, list[Any]]]:
     """An encoder, its table of z-scores, and each feature's usual values: low, middle and high, or the commonest."""
     names = [name for name, numeric in is_number.items() if numeric]
-    values = np.empty((len(names), flows.height), np.float32)
-    number_matrix([flows[name] for name in names], values)
+    values = numbers_of(flows, names)
     numbers, blocks, usual = [], [], {}
     for name, column in zip(names, values, strict=True):
         known = np.sort(column[np.isfinite(column)]) if np.isfinite(column).any() else np.zeros(1, np.float32)

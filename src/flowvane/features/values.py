@@ -48,6 +48,13 @@ def number_matrix(columns: Sequence[pl.Series], out: np.ndarray) -> None:
             row[:] = column.to_numpy()
 
 
+def numbers_of(flows: pl.DataFrame, names: Sequence[str]) -> np.ndarray:
+    """The `number_matrix` of these columns."""
+    values = np.empty((len(names), flows.height), np.float32)
+    number_matrix([flows[name] for name in names], values)
+    return values
+
+
 def folded(value: str) -> str:
     """A category without its case and padding. All the signs for 'missing' are one value."""
     value = value.strip().lower()

@@ -101,7 +101,7 @@ def _parse(reader: Reader, _: int) -> _Parsed:
 
     def counted(piece: pl.DataFrame) -> pl.DataFrame:
         labels.update(_count(piece))
-        class_counts(pl.Series(LABEL, [name for name in labels if name], pl.String))  # refuses too many classes now
+        class_counts(labels)  # refuses too many classes now
         return piece
 
     pieces = in_pieces(without(batch, ROW) for batch in reader.batches())

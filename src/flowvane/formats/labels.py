@@ -1,7 +1,7 @@
 """Which column holds the class, and which of its values are benign."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from unicodedata import normalize
 
 import polars as pl
@@ -54,13 +54,12 @@ def tidy_labels(column: pl.Series) -> pl.Series:
     return text.replace(untidy) if untidy else text
 
 
-def class_counts(labels: pl.Series, copies: pl.Series | None = None) -> dict[str, int]:
-    """Rows per class, largest first, each class in its commonest spelling. An entry may stand for `copies` rows."""
+def class_counts(spellings: Mapping[str, int]) -> dict[str, int]:
+    """From rows per label, with '' for none, to rows per class: largest first, each in its commonest spelling."""
     spelling: dict[str, str] = {}
     counts: Counter[str] = Counter()
-    each = labels.value_counts() if copies is None else pl.DataFrame([labels, copies]).group_by(labels.name).sum()
-    for value, rows in sorted(each.drop_nulls().rows(), key=lambda item: (-item[1], item[0])):
-        counts[spelling.setdefault(class_key(value), value)] += rows
+    for value in sorted(filter(None, spellings), key=lambda name: (-spellings[name], name)):
+        counts[spelling.setdefault(class_key(value), value)] += spellings[value]
     if len(counts) > limits.CLASSES:
         raise InputError(
             f"the label has {len(counts):,} values, more than the limit of {limits.CLASSES} classes; "

@@ -67,12 +67,15 @@ class Source:
     def __init__(
         self, name: str, stream: BufferedIOBase, path: Path | None, file: BufferedIOBase | None = None
     ) -> None:
-        self.is_file = file is not None
         self._file = file  # None for a pipe
         self.name = name
         self.path = path  # set only where the file on disk holds exactly these bytes
         self._stream = stream
         self.head = self._read(HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
+
+    @property
+    def is_file(self) -> bool:
+        return self._file is not None
 
     def ahead(self, batches: Iterable[Item]) -> Iterator[Item]:
         """Batches parsed from this source, one ahead of their use. Waiting ahead on a pipe would hold up Ctrl-C."""
