@@ -1,0 +1,1 @@
+"""The web pages in which an analyst works through a store."""

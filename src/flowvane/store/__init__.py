@@ -1,0 +1,1 @@
+"""One SQLite file with incidents, verdicts, allow rules and what each host did."""
