@@ -12,8 +12,8 @@ from rich.console import Console
 from rich.text import Text
 
 from flowvane.cli.terminal import wipe_progress
+from flowvane.outputs import incident_wording as wording
 from flowvane.outputs.sink import append
-from flowvane.report import incident_wording as wording
 from flowvane.schema.incidents import HostRank, Incident, Severity
 from flowvane.wording import counted, plain
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from flowvane.detections.interface import Scope
 from flowvane.errors import listed
+from flowvane.outputs import incident_wording as wording
 from flowvane.pipeline.detect import DetectResult
 from flowvane.pipeline.timeline import SLOT_SECONDS, Timeline
-from flowvane.report import incident_wording as wording
 from flowvane.report.page import Bullets, Cell, Chart, Charts, Page, Section, Series, Table
 from flowvane.schema.incidents import HostRank, Incident, Severity, Summary
 from flowvane.wording import counted

@@ -1,4 +1,4 @@
-"""An incident's times and lists in words. The terminal and the report both use these, so their counts agree.
+"""An incident's times and lists in words. The terminal, the report and notices use these, so their counts agree.
 
 Each list names its first `most` members, and is empty if it has none.
 """
