@@ -388,7 +388,7 @@ def test_a_receiver_has_another_key_in_each_outbox(receiver, tmp_path):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("4.7 GB, 12.5% to 10.0.0.9 (fd00::1) on 22/tcp at 09:15; so.", None),
+        ("4.7 GB, 12.5% to 10.0.0.9:445 (fd00::1) on 22/tcp at 09:15; so.", None),
         ("Überfall \u2013 bad_ips: a-b", None),
         ("https://www.evil.example/a", "https[:]//www[.]evil[.]example/a"),
         ("192.0.2.1, 2001:db8::1", "192[.]0[.]2[.]1, 2001[:]db8[:][:]1"),

@@ -12,6 +12,7 @@ _HARMLESS = " ,;'()%.:/_-"
 _PRIVATE = [ip_network(block) for block in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7")]
 _WORD = re.compile(r"[^ ,;()]+")
 _NUMBER_OR_TIME = re.compile(r"\d+\.\d+%?|\d\d:\d\d(:\d\d)?")
+_PORT = re.compile(r":\d+$")
 # Only inside a word: before a parenthesis, the brackets would make a Markdown link.
 _JOINT = re.compile(r"[.:](?=.*[^.:])")
 # An underscore at a word's edge starts emphasis, and a leading slash is a command to Telegram's bots.
@@ -34,7 +35,7 @@ def _encoded(char: str) -> str:
 def _defanged_word(match: re.Match[str]) -> str:
     word = match[0]
     bare = word.rstrip(".:")
-    if _NUMBER_OR_TIME.fullmatch(bare) or _is_private(bare):
+    if _NUMBER_OR_TIME.fullmatch(bare) or _is_private(bare) or _is_private(_PORT.sub("", bare)):
         return word
     return _JOINT.sub(r"[\g<0>]", _LOOSE_MARK.sub(lambda mark: _encoded(mark[0]), word))
 
