@@ -9,14 +9,17 @@ from flowvane.cli.incident_output import (
     Delivery,
     Follow,
     Format,
+    HistoryDays,
     IncidentsPerDay,
     Intel,
     Metrics,
     MinSeverity,
+    Notify,
     Only,
     Output,
+    Signals,
     State,
-    stop_on_signals,
+    Store,
 )
 from flowvane.cli.options import AnySensor, Files, ModelPath, Report, Since, Timezone, Until
 from flowvane.incidents.budget import PER_DAY
@@ -34,6 +37,9 @@ def detect(
     only: Only = None,
     min_severity: MinSeverity = "low",
     config: Config = None,
+    store: Store = None,
+    history_days: HistoryDays = None,
+    notify: Notify = None,
     follow: Follow = False,
     state: State = None,
     metrics: Metrics = None,
@@ -43,16 +49,19 @@ def detect(
     any_sensor: AnySensor = False,
 ) -> None:
     """Find incidents in flows: ranked, grouped and explained."""
-    from flowvane.pipeline.setup import DetectOptions, engine_for
+    signals = Signals() if follow else None  # before the slow imports
+    from flowvane.pipeline.reloader import ModelFile
+    from flowvane.pipeline.setup import DetectOptions, Setup
 
-    delivery = Delivery(format=format_, output=output, report=report, follow=follow, state=state, metrics=metrics)
+    delivery = Delivery(
+        format=format_, output=output, report=report, follow=follow, state=state, metrics=metrics, store=store
+    )
     delivery.check(files, [model, allow, config, *(intel or ())], has_window=bool(since or until))
     detector = flowvane.load(model)
-    options = DetectOptions(incidents_per_day, allow, intel, only, min_severity, config)
-    if follow:
-        stop = stop_on_signals()
+    options = DetectOptions(incidents_per_day, allow, intel, only, min_severity, config, store, history_days, notify)
+    if signals:
         reader = detector.reader(files, any_sensor=any_sensor, timezone=timezone, with_names=True)
-        delivery.keep_following(engine_for(detector, options), files, reader, stop)
+        delivery.keep_following(Setup.of(options, detector), files, reader, signals, ModelFile(model, any_sensor))
         return
     result = flowvane.detect(
         detector,

@@ -9,14 +9,17 @@ from flowvane.cli.incident_output import (
     Delivery,
     Follow,
     Format,
+    HistoryDays,
     IncidentsPerDay,
     Intel,
     Metrics,
     MinSeverity,
+    Notify,
     Only,
     Output,
+    Signals,
     State,
-    stop_on_signals,
+    Store,
 )
 from flowvane.cli.options import Files, HomeNet, Report, Since, Timezone, Until
 from flowvane.cli.terminal import say
@@ -35,6 +38,9 @@ def hunt(
     only: Only = None,
     min_severity: MinSeverity = "low",
     config: Config = None,
+    store: Store = None,
+    history_days: HistoryDays = None,
+    notify: Notify = None,
     follow: Follow = False,
     state: State = None,
     metrics: Metrics = None,
@@ -43,17 +49,19 @@ def hunt(
     until: Until = None,
 ) -> None:
     """Find incidents with no model and no training, and rank the hosts."""
+    signals = Signals() if follow else None  # before the slow imports
     from flowvane.inputs.options import ReadOptions
     from flowvane.inputs.reader import Reader
-    from flowvane.pipeline.setup import DetectOptions, hunting_engine
+    from flowvane.pipeline.setup import DetectOptions, Setup
 
-    delivery = Delivery(format=format_, output=output, report=report, follow=follow, state=state, metrics=metrics)
+    delivery = Delivery(
+        format=format_, output=output, report=report, follow=follow, state=state, metrics=metrics, store=store
+    )
     delivery.check(files, [allow, config, *(intel or ())], has_window=bool(since or until))
-    options = DetectOptions(incidents_per_day, allow, intel, only, min_severity, config)
-    if follow:
-        stop = stop_on_signals()
+    options = DetectOptions(incidents_per_day, allow, intel, only, min_severity, config, store, history_days, notify)
+    if signals:
         reader = Reader(files, ReadOptions(timezone=timezone, with_names=True))
-        delivery.keep_following(hunting_engine(home_net, options), files, reader, stop)
+        delivery.keep_following(Setup.of(options, home_net=home_net), files, reader, signals)
         return
     result = flowvane.hunt(
         files,
@@ -64,5 +72,5 @@ def hunt(
         until=until,
     )
     delivery.deliver(result, model=None)
-    if result.home and not options.home_networks(home_net):
+    if result.home and result.is_home_inferred:
         say(f"Home is {result.home}. If that is wrong, pass --home-net.")

@@ -21,7 +21,8 @@ from flowvane.wording import counted
 if TYPE_CHECKING:
     from flowvane.inputs.reader import Reader
     from flowvane.pipeline.detect import DetectResult
-    from flowvane.pipeline.engine import Engine
+    from flowvane.pipeline.reloader import ModelFile
+    from flowvane.pipeline.setup import Setup
 
 Format = Annotated[
     str, Option("--format", metavar="|".join(["table", *LINE_FORMATS]), help="All but the table are JSON lines.")
@@ -36,6 +37,9 @@ Config = Annotated[Path | None, Option(metavar="FILE", help="TOML: home networks
 Follow = Annotated[bool, Option("--follow", help="Keep reading growing logs, folders or a pipe.")]
 State = Annotated[Path | None, Option(metavar="FILE", help="With --follow: go on from here after a restart.")]
 Metrics = Annotated[str | None, Option(metavar="PORT", help="With --follow: serve Prometheus metrics.")]
+Store = Annotated[Path | None, Option(metavar="FILE", help="Keep incidents, history and verdicts here, for 'console'.")]
+HistoryDays = Annotated[int | None, Option(metavar="N", help="How long the store keeps hosts' history.  [default: 30]")]
+Notify = Annotated[list[str] | None, Option(metavar="URL", help="Send high incidents to this Apprise URL.")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +52,7 @@ class Delivery:
     follow: bool
     state: Path | None
     metrics: str | None
+    store: Path | None
 
     def check(self, files: Sequence[Path], other_inputs: Sequence[Path | None], has_window: bool) -> None:
         from flowvane.inputs.protection import check_outputs
@@ -58,18 +63,28 @@ class Delivery:
             raise FlowvaneError("--follow takes no --report, --since or --until")
         if not self.follow and (self.state or self.metrics):
             raise FlowvaneError("--state and --metrics go with --follow")
-        check_outputs([self.report, self.output, self.state], files, other_inputs)
+        check_outputs([self.report, self.output, self.state, self.store], files, other_inputs)
 
-    def keep_following(self, engine: "Engine", files: Sequence[Path], reader: "Reader", stop: Event) -> None:
+    def keep_following(
+        self,
+        setup: "Setup",
+        files: Sequence[Path],
+        reader: "Reader",
+        signals: "Signals",
+        model: "ModelFile | None" = None,
+    ) -> None:
         from flowvane.pipeline.follow import Follower
+        from flowvane.pipeline.job import Job
+        from flowvane.pipeline.reloader import Reloader
         from flowvane.pipeline.state_file import claimed
 
         append("", self.output)  # so that a file that cannot be written is an error now
-        with claimed(self.state) if self.state else nullcontext():
-            follower = Follower(engine, files, reader, self._write, self.state, self.output)
+        with claimed(self.state) if self.state else nullcontext(), Job(setup, files, True, self.state) as job:
+            reloader = Reloader(job, signals.reload, model)
+            follower = Follower(job.engine, files, reader, self._write, self.state, self.output, job, reloader)
             if self.metrics:
                 follower.metrics.serve(self.metrics)
-            follower.run(stop)
+            follower.run(signals.stop)
         say(f"Followed {counted(follower.flows, 'flow')}, and skipped {counted(follower.feed.skipped, 'record')}.")
 
     def deliver(self, result: "DetectResult", model: str | None) -> None:
@@ -92,8 +107,12 @@ class Delivery:
         write_table(incidents, hosts, self.output, is_stream=self.follow)
 
 
-def stop_on_signals() -> Event:
-    stop = Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stop.set())
-    return stop
+class Signals:
+    """What they ask of a follower, from now on."""
+
+    def __init__(self) -> None:
+        self.stop, self.reload = Event(), Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: self.stop.set())
+        if hasattr(signal, "SIGHUP"):
+            signal.signal(signal.SIGHUP, lambda *_: self.reload.set())

@@ -3,7 +3,7 @@
 import math
 
 from flowvane.detections.counting import FROM_OUTSIDE, CountingDetection, Floor, Rule
-from flowvane.detections.interface import Highest
+from flowvane.detections.interface import Guide, Highest
 from flowvane.detections.signals import IS_MAIL, SILENT_PEERS
 from flowvane.history.profile import LearnedFrom
 from flowvane.schema.severity import TOP_OF_LOW
@@ -14,6 +14,14 @@ class AddressScan(CountingDetection):
     techniques = ("T1046", "T1595.001")
     family = "scan"
     highest = Highest(at_home=math.inf, from_outside=TOP_OF_LOW)
+    guide = Guide(
+        (
+            "Is the host a scanner or an inventory tool that you run? Then mark it as expected.",
+            "Look at the flows that were answered: those servers are what it found.",
+            "See whether the host went on to log in to any of them.",
+        ),
+        "spread",
+    )
     rules = (
         Rule(
             SILENT_PEERS,

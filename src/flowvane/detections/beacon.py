@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from flowvane.detections.interface import Explanation, Highest, HistoryDetection, evidence_of
+from flowvane.detections.interface import Explanation, Guide, Highest, HistoryDetection, evidence_of
 from flowvane.detections.ordinary import KNOWN_HOSTS, as_ordinary
 from flowvane.detections.rotation import linked, pools_of
 from flowvane.detections.suspicion import (
@@ -17,6 +17,7 @@ from flowvane.detections.suspicion import (
     target_of,
 )
 from flowvane.history.channels import CHANNELS
+from flowvane.history.contact_times import latest_contacts
 from flowvane.history.destinations import CHANNEL_KEYS, NAMELESS
 from flowvane.history.history import History
 from flowvane.history.outcomes import LOGIN_SERVICES
@@ -24,6 +25,7 @@ from flowvane.history.rhythm import CLEAR_EVIDENCE, FEWEST_CONTACTS, LEAST_EVIDE
 from flowvane.history.services import STANDARD_PORTS
 from flowvane.schema.flows import UTC_TIME
 from flowvane.schema.severity import TOP_OF_HIGH
+from flowvane.schema.verdicts import Figures
 from flowvane.wording import counted, span
 
 # An address without a name needs no rhythm, if it is called in so many episodes or so very often.
@@ -71,6 +73,16 @@ class Beacon(HistoryDetection):
     learns = (KNOWN_HOSTS,)
     merges_low = True
     settings = Settings()
+    service_topic = "channel"
+    guide = Guide(
+        (
+            "Find the process on the host that makes these connections, and who signed it.",
+            "Check when the domain was registered and who owns the address, without visiting it.",
+            "See who else uses the destination: software that you deploy appears on many hosts at once.",
+            "Look at what the host did just before the first call, and for calls far larger than the rest.",
+        ),
+        "rhythm",
+    )
 
     def assess(self, history: History) -> pl.DataFrame | None:
         if not history.has(CHANNELS):
@@ -116,9 +128,20 @@ class Beacon(HistoryDetection):
         busy = (
             times.join(suspects, on="number", how="semi")
             .group_by("number")
-            .agg(busy_from=second.quantile(_BULK[0], "lower"), busy_until=second.quantile(_BULK[1], "lower"))
+            .agg(
+                busy_from=second.quantile(_BULK[0], "lower"),
+                busy_until=second.quantile(_BULK[1], "lower"),
+                seconds="second",
+            )
         )
-        return suspects.join(busy, on="number", how="left").with_columns(flows="uses")
+        suspects = suspects.join(busy, on="number", how="left")
+        return suspects.with_columns(flows="uses", own=pl.struct("pool", "seconds")).drop("seconds")
+
+    def figures(self, finding: Mapping[str, Any]) -> Figures:
+        own, *others = (member["own"] for member in finding["members"])
+        in_turn = [own, *(each for each in others if own["pool"] is not None and each["pool"] == own["pool"])]
+        seconds = [second for each in in_turn for second in each["seconds"] or ()]
+        return {"calls": latest_contacts(seconds, finding["pace"])}
 
     def explain(self, findings: pl.DataFrame) -> list[Explanation]:
         return [_explanation(channel) for channel in findings.iter_rows(named=True)]

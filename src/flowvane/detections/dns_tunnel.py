@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from flowvane.detections.interface import Explanation, HistoryDetection, evidence_of
+from flowvane.detections.interface import Explanation, Guide, HistoryDetection, evidence_of
 from flowvane.detections.spelling import ENCODED, UNPRONOUNCEABLE, has_real_ending
 from flowvane.detections.suspicion import IS_STRANGER, context_of, other_targets
 from flowvane.history import lookups
@@ -74,6 +74,14 @@ class DnsTunnel(HistoryDetection):
     needs = (SUBDOMAINS, CHANNELS)
     covers = ("beacon", "flood", "long connection")
     settings = Settings()
+    service_topic = "lookups"
+    guide = Guide(
+        (
+            "Read the names below: long random labels carry data.",
+            "Find the process on the host that asks for them. Some security products work this way.",
+            "Block the domain at your resolver, and search for other hosts that asked for it.",
+        ),
+    )
 
     def note_names(self, names: NameBatch, history: History) -> None:
         carriers = _carriers(names.lookups)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from flowvane.detections.interface import Explanation, HistoryDetection, evidence_of
+from flowvane.detections.interface import Explanation, Guide, HistoryDetection, evidence_of
 from flowvane.detections.suspects import span_of
 from flowvane.detections.suspicion import IS_STRANGER, context_of, target_of
 from flowvane.history.channels import CHANNELS
@@ -19,6 +19,7 @@ from flowvane.history.session_names import named_sessions
 from flowvane.history.uploads import KNOWN_UPLOADS, UPLOADS
 from flowvane.reputation.domains import KNOWN, POPULAR
 from flowvane.schema.severity import FAINT, MEDIUM, TOP_OF_FAINT, TOP_OF_MEDIUM
+from flowvane.schema.verdicts import Figures
 from flowvane.wording import counted, size
 
 _PER_DOUBLING = 0.9
@@ -53,6 +54,14 @@ class Exfiltration(HistoryDetection):
     learns = (KNOWN_UPLOADS,)
     covers = ("beacon", "long connection", "flood")
     settings = Settings()
+    guide = Guide(
+        (
+            "Ask the host's user whether they sent something large at that time.",
+            "Is the destination a store or a backup service that you approve of?",
+            "See whether the host fetched as much from a file server shortly before.",
+        ),
+        "volume",
+    )
 
     def assess(self, history: History) -> pl.DataFrame | None:
         if not history.has(UPLOADS) or not history.has(CHANNELS):
@@ -104,6 +113,9 @@ class Exfiltration(HistoryDetection):
         rank = 1 if self.context.past_days >= _ENOUGH_DAYS_FOR_TWO else 0
         usual = days.group_by("upload").agg(usual=pl.col("sent").sort(descending=True).slice(rank, 1).first())
         return uploads.join(usual, on="upload", how="left")
+
+    def figures(self, finding: Mapping[str, Any]) -> Figures:
+        return {"usual_bytes_per_day": finding["usual"]} if finding["usual"] else {}
 
     def explain(self, findings: pl.DataFrame) -> list[Explanation]:
         return [_explanation(upload) for upload in findings.iter_rows(named=True)]

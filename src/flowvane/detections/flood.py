@@ -3,6 +3,7 @@
 import polars as pl
 
 from flowvane.detections.counting import CountingDetection, Floor, Rule
+from flowvane.detections.interface import Guide
 from flowvane.detections.signals import FLOWS_PER_PEER, HAS_A_PASSWORD, IS_LOGIN, IS_LOOKUP, MOSTLY_FAILED
 from flowvane.history.destinations import WEB_PORTS
 from flowvane.history.profile import LearnedFrom
@@ -17,6 +18,13 @@ class Flood(CountingDetection):
     name = "flood"
     techniques = ("T1498", "T1499")
     pools_hosts = True
+    guide = Guide(
+        (
+            "Check whether the target stayed up.",
+            "If the source is yours, find the process: a retry loop looks the same as a bot.",
+            "If the sources are outside, limit their rate upstream.",
+        ),
+    )
     rules = (
         Rule(FLOWS_PER_PEER, _FLOOR, _COUNTED, where=~IS_LOGIN & ~IS_LOOKUP, allowance=_FOR_BROWSING),
         # Each look-up is a flow, and opening a few web pages takes hundreds.

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from flowvane.detections.interface import Explanation, HistoryDetection, evidence_of
+from flowvane.detections.interface import Explanation, Guide, HistoryDetection, evidence_of
 from flowvane.detections.spelling import RANDOM, has_real_ending
 from flowvane.detections.suspicion import IS_STRANGER
 from flowvane.errors import listed
@@ -55,6 +55,12 @@ class GeneratedDomains(HistoryDetection):
     needs = (DOMAINS,)
     covers = ("beacon", "flood")
     settings = Settings()
+    guide = Guide(
+        (
+            "Any of these domains that did resolve is probably the command server: search for who contacted it.",
+            "Find the process on the host that asks for them.",
+        ),
+    )
 
     def note_names(self, names: NameBatch, history: History) -> None:
         telling = _telling(names.lookups)

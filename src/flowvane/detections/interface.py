@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -18,6 +18,7 @@ from flowvane.ml.scoring import Scores
 from flowvane.reputation.intel import Intel
 from flowvane.schema.incidents import Evidence
 from flowvane.schema.severity import TOP_OF_HIGH, TOP_OF_MEDIUM
+from flowvane.schema.verdicts import Figures
 
 
 class Scope(IntEnum):
@@ -96,6 +97,14 @@ class Highest(NamedTuple):
         return pl.when(is_from_outside(direction)).then(self.from_outside).otherwise(self.at_home)
 
 
+class Guide(NamedTuple):
+    """For an incident's page."""
+
+    checks: tuple[str, ...] = ()
+    """What an analyst should look at next."""
+    chart: Literal["activity", "rhythm", "volume", "spread", "chain"] = "activity"
+
+
 def evidence_of(**values: float | str | None) -> list[Evidence]:
     return [{"feature": name, "value": value} for name, value in values.items()]
 
@@ -105,6 +114,7 @@ class Detection(ABC):
     """The `kind` of its incidents. Allow-lists, incident ids and state files depend on it."""
     techniques: ClassVar[tuple[str, ...]] = ()
     """MITRE ATT&CK ids."""
+    guide: ClassVar[Guide] = Guide()
     scope: ClassVar[Scope] = Scope.HOST
     requires: ClassVar[str] = ""
     """What it takes for `can_run`, in words."""
@@ -175,6 +185,8 @@ class HistoryDetection(Detection):
     """Whether it finds a harmless cause of what it covers. If not, it takes over a higher score."""
     merges_low: ClassVar[bool] = False
     """Whether all the low suspects of a host make one incident."""
+    service_topic: ClassVar[str | None] = None
+    """Where it judges a `destination`, a verdict holds on all hosts, and for all the detections with this topic."""
 
     def find(self, batch: Batch) -> None:
         """It may add to a table that it `needs` and that the history does not fill by itself."""
@@ -185,6 +197,10 @@ class HistoryDetection(Detection):
     def blind_spot(self, history: History) -> str | None:
         """What the input lacks for it, where that is more than connections or names."""
         return None
+
+    def figures(self, finding: Mapping[str, Any]) -> Figures:
+        """What the chart of its `guide` needs, from one row of what `explain` gets."""
+        return {}
 
     def with_allowed(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Adds `allowed`, so that what the user has accepted need not be summed up with the rest."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from flowvane.detections.interface import Batch, Context, Explanation, Highest, HistoryDetection, evidence_of
+from flowvane.detections.interface import Batch, Context, Explanation, Guide, Highest, HistoryDetection, evidence_of
 from flowvane.errors import listed
 from flowvane.history.history import History
 from flowvane.history.name_batch import NameBatch
@@ -37,6 +37,13 @@ class KnownBad(HistoryDetection):
     requires = "--intel"
     needs = (MATCHES,)
     highest = Highest(from_outside=TOP_OF_HIGH)
+    guide = Guide(
+        (
+            "Check why the indicator is on the list, and how old the entry is.",
+            "See whether the connections were answered, and how much was sent.",
+            "Search for the other hosts that contacted it.",
+        ),
+    )
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -78,7 +85,8 @@ class KnownBad(HistoryDetection):
     def assess(self, history: History) -> pl.DataFrame | None:
         if not history.has(MATCHES):
             return None
-        matches = history.read(MATCHES)
+        # The list may have been read again since.
+        matches = history.read(MATCHES).join(self._intel.entries, on="indicator", how="semi")
         # A resolver or a proxy only passes on what a client asked of it.
         asked_of = matches.filter(pl.col("host") != pl.col("peer"), pl.col("name").is_not_null())
         matches = matches.join(asked_of, left_on=["host", "indicator"], right_on=["peer", "indicator"], how="anti")

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from flowvane.detections.interface import Context, Highest
+from flowvane.detections.interface import Context, Guide, Highest
 from flowvane.detections.learned import LearnedDetection, ScoreRange
 from flowvane.schema.severity import TOP_OF_HIGH
 
@@ -15,6 +15,12 @@ class KnownClass(LearnedDetection):
     explained = "attack_log_odds"
     highest = Highest(from_outside=TOP_OF_HIGH)
     score_range = ScoreRange(lowest=1.5, rise=4.5, scale=8)
+    guide = Guide(
+        (
+            "Compare the flows with those that were labelled as this class.",
+            "Open the host's page to see whether it has other incidents.",
+        ),
+    )
 
     @classmethod
     def can_run(cls, context: Context) -> bool:

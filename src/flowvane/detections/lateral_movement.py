@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from flowvane.detections.interface import Explanation, HistoryDetection, evidence_of
+from flowvane.detections.interface import Explanation, Guide, HistoryDetection, evidence_of
 from flowvane.detections.moves import moves_of
 from flowvane.detections.suspects import NO_NAME, span_of
 from flowvane.errors import listed
@@ -18,12 +18,14 @@ from flowvane.history.history import History
 from flowvane.history.internal import INTERNAL, KNOWN_INTERNAL
 from flowvane.history.services import SHELLS
 from flowvane.schema.severity import FAINT, TOP_OF_FAINT, TOP_OF_MEDIUM
+from flowvane.schema.verdicts import Figures, Move
 from flowvane.wording import counted, size
 
 _PER_FURTHER_SERVICE = 0.9
 _MOST_FURTHER_SERVICES = 2
 _PER_FURTHER_HOP = 1.5
 _HOSTS_SHOWN = 4
+_MOST_MOVES_DRAWN = 200
 _EPISODE = ["host", "group", "allowed"]
 
 
@@ -47,6 +49,14 @@ class LateralMovement(HistoryDetection):
     learns = (KNOWN_INTERNAL,)
     covers = ("fan-out", "password guessing")
     settings = Settings()
+    guide = Guide(
+        (
+            "Check each target's log for the account that logged in, and ask its owner.",
+            "Look on the targets for new services, scheduled tasks and files from that time.",
+            "Open the first host's page: how it was taken is usually earlier.",
+        ),
+        "chain",
+    )
 
     def blind_spot(self, history: History) -> str | None:
         return None if history.has(INTERNAL) else "no flow is between two home hosts, so lateral movement does not show"
@@ -71,7 +81,9 @@ class LateralMovement(HistoryDetection):
             peers=pl.concat_list("peer"),
             hosts=pl.concat_list("client"),
             direction=pl.lit("internal"),
-            own=pl.struct("client", "peer", "services", "path", "bytes", "to_workstation", "is_new", "was_seen"),
+            own=pl.struct(
+                "client", "peer", "services", "path", "bytes", "to_workstation", "is_new", "was_seen", "first_seen"
+            ),
         )
 
     def _chained(self, moves: pl.DataFrame) -> pl.DataFrame:
@@ -101,6 +113,20 @@ class LateralMovement(HistoryDetection):
         return moves.with_columns(
             client="host", path=pl.Series(paths), group=pl.Series(beginnings).dt.to_string()
         ).with_columns(host=pl.col("path").list.first())
+
+    def figures(self, finding: Mapping[str, Any]) -> Figures:
+        moves = sorted((member["own"] for member in finding["members"]), key=lambda move: move["first_seen"])
+        return {
+            "moves": [
+                Move(
+                    client=each["client"],
+                    peer=each["peer"],
+                    services=each["services"],
+                    second=each["first_seen"].timestamp(),
+                )
+                for each in moves[:_MOST_MOVES_DRAWN]
+            ]
+        }
 
     def explain(self, findings: pl.DataFrame) -> list[Explanation]:
         return [_explanation(episode) for episode in findings.iter_rows(named=True)]

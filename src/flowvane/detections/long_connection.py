@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from flowvane.detections.interface import Explanation, Highest, HistoryDetection, evidence_of
+from flowvane.detections.interface import Explanation, Guide, Highest, HistoryDetection, evidence_of
 from flowvane.detections.ordinary import KNOWN_HOSTS, as_ordinary
 from flowvane.detections.suspicion import (
     SERVICE,
@@ -48,6 +48,14 @@ class LongConnection(HistoryDetection):
     learns = (KNOWN_HOSTS,)
     merges_low = True
     settings = Settings()
+    service_topic = "channel"
+    guide = Guide(
+        (
+            "Find the process on the host that holds the connection: a VPN, remote support or chat, or a shell.",
+            "Compare the bytes each way. A reverse shell or a tunnel sends more than it gets.",
+            "See who else uses the destination.",
+        ),
+    )
 
     def assess(self, history: History) -> pl.DataFrame | None:
         if not history.has(SESSIONS) or not history.has(CHANNELS):

@@ -5,7 +5,7 @@ from datetime import timedelta
 import polars as pl
 
 from flowvane.detections.interface import Context
-from flowvane.detections.polling import polled_pairs
+from flowvane.detections.polling import fewest_polled, polled_pairs
 from flowvane.history.history import History
 from flowvane.history.internal import BRIEF, FAILED, INTERNAL, PAIR, SESSION, known_in
 from flowvane.history.roles import began_late, browsing_hosts, shared_services
@@ -63,7 +63,7 @@ def moves_of(history: History, context: Context) -> pl.DataFrame:
     sessions, trained = administration.filter(outcome=SESSION), known.filter(_IS_ADMINISTRATION, outcome=SESSION)
     of_old = sessions.filter(~pl.col("is_new")).select(known.columns)
     habits = [of_old.filter(_SPAN >= _HABIT_SINCE), trained.filter(_SPAN >= _HABIT_IN_TRAINING)]
-    polled = polled_pairs(history)
+    polled = polled_pairs(history, fewest_polled(context))
     # Not all of a new monitor's checks have come round often enough yet.
     habits.append(
         administration.join(polled, on=["host", "peer"], how="semi").join(polled, on=["host", "port"], how="semi")

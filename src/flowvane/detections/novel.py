@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from flowvane.detections.interface import Batch, Explanation
+from flowvane.detections.interface import Batch, Explanation, Guide
 from flowvane.detections.learned import LearnedDetection, ScoreRange
 from flowvane.errors import listed
 from flowvane.history.tables import Table
@@ -37,6 +37,12 @@ class Novel(LearnedDetection):
     explained = "novelty"
     learns = (KNOWN_SERVICES,)
     score_range = ScoreRange(lowest=0, rise=2.4, scale=10)
+    guide = Guide(
+        (
+            "The reasons say what is unlike the training logs. Did new software or a new job start then?",
+            "Open the host's page to see whether it has other incidents.",
+        ),
+    )
     # A scan's flows are odd one by one as well, but an odd flow to another target is news.
     absorbed_only_by_same_target = True
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from flowvane.detections.interface import Explanation, HistoryDetection, evidence_of
+from flowvane.detections.interface import Explanation, Guide, HistoryDetection, evidence_of
 from flowvane.detections.signals import FAILS_BY_DESIGN
 from flowvane.detections.suspects import SECONDS, span_of, summed_up
 from flowvane.errors import listed
@@ -84,6 +84,12 @@ class Outage(HistoryDetection):
     covers = ("address scan", "flood", "spam", "fan-out", "password guessing", "beacon")
     excuses = True
     settings = Settings()
+    guide = Guide(
+        (
+            "Check that the server or the line is back.",
+            "What hosts did only because of it is part of this incident.",
+        ),
+    )
 
     def assess(self, history: History) -> pl.DataFrame | None:
         if not history.has(AVAILABILITY):

@@ -3,6 +3,7 @@
 import polars as pl
 
 from flowvane.detections.counting import CountingDetection, Floor, Rule
+from flowvane.detections.interface import Guide
 from flowvane.detections.signals import FLOWS_PER_PEER, HAS_A_PASSWORD, IS_LOGIN, PEERS, Signal
 from flowvane.history.profile import LearnedFrom
 
@@ -19,6 +20,13 @@ def _rule(signal: Signal, floor: Floor, counted: str, where: pl.Expr) -> Rule:
 class PasswordGuessing(CountingDetection):
     name = "password guessing"
     techniques = ("T1110",)
+    guide = Guide(
+        (
+            "Check the server's log for the accounts that were tried, and for a login that worked.",
+            "One account that fails at a steady pace is often a service with an old password.",
+            "Look for a long or large flow at the end: it may be the guess that was right.",
+        ),
+    )
     rules = (
         _rule(FLOWS_PER_PEER, Floor(per_minute=8, per_hour=25), _ATTEMPTS, _IS_TRYING & ~_IS_MAILBOX),
         # A mail client may look into an empty mailbox once a minute.

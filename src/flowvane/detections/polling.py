@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from flowvane.detections.interface import Explanation, HistoryDetection, evidence_of
+from flowvane.detections.interface import Context, Explanation, HistoryDetection, evidence_of
 from flowvane.detections.suspects import SECONDS, summed_up
 from flowvane.errors import listed
 from flowvane.history.channels import CHANNELS
@@ -72,7 +72,11 @@ class Polling(HistoryDetection):
         return [_explanation(poller) for poller in findings.iter_rows(named=True)]
 
 
-def polled_pairs(history: History, fewest_hosts: int = FEWEST_POLLED) -> pl.DataFrame:
+def fewest_polled(context: Context) -> int:
+    return Polling(context).settings.polled_hosts
+
+
+def polled_pairs(history: History, fewest_hosts: int) -> pl.DataFrame:
     """Each PAIR that a monitor polls, and whether it was ever `answered`."""
     rows = history.read(INTERNAL)
     of_service = ["host", "port", "protocol"]

@@ -5,7 +5,7 @@ import math
 import polars as pl
 
 from flowvane.detections.counting import FROM_OUTSIDE, CountingDetection, Floor, Rule
-from flowvane.detections.interface import Highest
+from flowvane.detections.interface import Guide, Highest
 from flowvane.detections.signals import Signal
 from flowvane.history.profile import LearnedFrom
 from flowvane.schema.severity import TOP_OF_LOW
@@ -26,6 +26,14 @@ class PortScan(CountingDetection):
     techniques = ("T1046", "T1595")
     family = "scan"
     highest = Highest(at_home=math.inf, from_outside=TOP_OF_LOW)
+    guide = Guide(
+        (
+            "Is the host a scanner that you run? Then mark it as expected.",
+            "Look at the flows that were answered: those ports are open to it.",
+            "See whether the host came back to one of those ports afterwards.",
+        ),
+        "spread",
+    )
     rules = (
         Rule(
             _FAILED_PORTS,

@@ -10,7 +10,7 @@ from flowvane.detections.exfiltration import Exfiltration
 from flowvane.detections.fan_out import FanOut
 from flowvane.detections.flood import Flood
 from flowvane.detections.generated_domains import GeneratedDomains
-from flowvane.detections.interface import Context, Detection, DetectionSet, Scope
+from flowvane.detections.interface import Context, Detection, DetectionSet, Guide, Scope
 from flowvane.detections.known_bad import KnownBad
 from flowvane.detections.known_class import KnownClass
 from flowvane.detections.lateral_movement import LateralMovement
@@ -60,6 +60,15 @@ def create_detections(context: Context | None = None, of_history: bool = True) -
     context = replace(context or Context(), taken_names=[detection.name for detection in claiming])
     chosen = DETECTIONS if of_history else claiming
     return DetectionSet(detection(context) for detection in chosen if detection.can_run(context))
+
+
+def guide_of(kind: str) -> Guide:
+    """A kind that no detection is named after is a class of a model."""
+    return next((detection.guide for detection in DETECTIONS if detection.name == kind), KnownClass.guide)
+
+
+def kind_names() -> list[str]:
+    return list(dict.fromkeys(detection.name for detection in DETECTIONS))
 
 
 def learned_tables() -> dict[str, Table]:

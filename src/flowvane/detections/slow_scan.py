@@ -33,6 +33,7 @@ _IS_SLOW = (_HOUR.n_unique() >= _FEWEST_HOURS) & (2 * _HOUR.unique_counts().max(
 
 
 class _SlowScan(HistoryDetection):
+    family = "scan"
     needs = (CHANNELS, INTERNAL)
     highest = Highest(at_home=math.inf)
     covers = ("port scan", "address scan")

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from flowvane.detections.interface import Batch, Detection, Explanation, Scope
+from flowvane.detections.interface import Batch, Detection, Explanation, Guide, Scope
 from flowvane.wording import counted
 
 
@@ -10,6 +10,10 @@ class StrayProbes(Detection):
     name = "stray probes"
     techniques = ("T1595",)
     scope = Scope.BACKGROUND
+    guide = Guide(
+        ("This is the Internet's usual noise. Make sure that the ports it tries most are closed.",),
+        "spread",
+    )
 
     def find(self, batch: Batch) -> pl.DataFrame:
         return batch.connections.select("row", "probe").filter("probe").select("row", strength=pl.lit(0.0))

@@ -18,6 +18,7 @@ _MOST_ROWS = 8_000_000
 _FEWEST_ROWS_TO_THIN = 500_000
 _SECONDS_PER_DOUBLING_OF_USES = 5 * 86_400
 _MOST_PARTS = 1_000
+_PAUSES_PER_PACE = 4
 
 
 class ContactTimes:
@@ -40,6 +41,15 @@ class ContactTimes:
                 rows = _most_valuable(rows)
             self._parts, self._new_rows = [rows], 0
         return self._parts[0]
+
+
+def latest_contacts(seconds: list[int], pace: float | None) -> list[int]:
+    """When each began, as far back as a channel's kept `seconds` leave none out."""
+    pause = max(each for each in PAUSES if each * _PAUSES_PER_PACE <= (pace or 0))
+    kept = np.unique(seconds)
+    slots = kept // max(pause, 1)
+    kept = kept[np.isin(slots, np.unique(slots)[-SLOTS:])]
+    return kept[np.diff(kept, prepend=-np.inf) > pause].tolist()
 
 
 def worth_keeping(last_second: pl.Expr, uses: pl.Expr) -> pl.Expr:

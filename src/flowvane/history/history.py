@@ -39,6 +39,12 @@ class History:
         self._calls: list[pl.DataFrame] = []
         self._connections: list[pl.DataFrame] = []
 
+    def adopt(self, other: "History") -> None:
+        """Takes over the further tables of an empty history, and what its model knows."""
+        self._tables = other._tables | self._tables
+        if other._known_destinations is not self._known_destinations:
+            self._known_destinations, self._is_stale = other._known_destinations, True
+
     def record(self, connections: pl.DataFrame) -> None:
         if any(table.rows_of for table in self._tables):
             self._record_connections(connections)

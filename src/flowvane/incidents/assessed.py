@@ -1,20 +1,25 @@
 """From what a detection finds in the whole history, to candidates and incidents."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
 
 from flowvane.detections.interface import Explanation, HistoryDetection
-from flowvane.incidents.allow import AllowRule, allowed
+from flowvane.incidents import footprints
+from flowvane.incidents.allow import allowed
+from flowvane.incidents.lessons import Lessons
+from flowvane.incidents.policy import Policy
 from flowvane.incidents.records import Candidate, id_of, incident_of
 from flowvane.schema.incidents import Example, Incident
-from flowvane.schema.severity import FAINT, MEDIUM, SCORE_DECIMALS
+from flowvane.schema.severity import FAINT, MEDIUM, SCORE_DECIMALS, TOP_OF_HIGH
 
 _COMBINED = ("first_seen", "last_seen", "flows", "peers", "ports", "hosts")
+_MEMBER = pl.struct("peer", "name", "port", "protocol", "own", "peers", "trusted_name")
+_LOOKUP_PORT = 53
 
 
-def candidates_of(detection: HistoryDetection, suspects: pl.DataFrame, allow_list: Sequence[AllowRule]) -> pl.DataFrame:
+def candidates_of(detection: HistoryDetection, suspects: pl.DataFrame, policy: Policy) -> pl.DataFrame:
     """Worst first. Each has the columns of its strongest suspect, beside the totals of all."""
     defaults = {
         "is_claimed": pl.lit(False),
@@ -29,11 +34,15 @@ def candidates_of(detection: HistoryDetection, suspects: pl.DataFrame, allow_lis
         **dict.fromkeys(("busy_from", "busy_until"), pl.lit(None)),
     }
     suspects = suspects.with_columns(**{name: each for name, each in defaults.items() if name not in suspects.columns})
+    is_lookup = (pl.col("port") == _LOOKUP_PORT) & pl.col("name").is_not_null()
     suspects = suspects.with_columns(
-        kind=pl.lit(detection.name), trusted_name=pl.when(~pl.col("is_claimed")).then("name")
+        kind=pl.lit(detection.name),
+        trusted_name=pl.when(~pl.col("is_claimed")).then(pl.col("name").cast(pl.String)),
+        is_indirect=pl.any_horizontal(is_lookup, pl.col("^is_lookup|via_proxy$")).fill_null(False),
     )
     if "allowed" not in suspects.columns:
-        suspects = suspects.with_columns(allowed=allowed(suspects, allow_list))
+        suspects = suspects.with_columns(allowed=allowed(suspects, policy.allow_list))
+    suspects = _as_taught(detection, suspects, policy.lessons)
     if detection.merges_low:
         # What is low is context, and one line of it is enough for a host.
         best = pl.max("strength").over("host", "group", "allowed")
@@ -47,7 +56,7 @@ def candidates_of(detection: HistoryDetection, suspects: pl.DataFrame, allow_lis
             pl.min("first_seen"),
             pl.max("last_seen"),
             pl.sum("flows"),
-            members=pl.struct("peer", "name", "port", "protocol", "own"),
+            members=_MEMBER,
             score=pl.max("strength"),
             targets=_distinct("peers"),
             ports=_distinct("ports"),
@@ -57,6 +66,30 @@ def candidates_of(detection: HistoryDetection, suspects: pl.DataFrame, allow_lis
         .with_columns(pl.min_horizontal("score", detection.highest.of(pl.col("direction"))).round(SCORE_DECIMALS))
         .sort(-pl.col("score"), "first_seen", "host", "group")
     )
+
+
+def _as_taught(detection: HistoryDetection, suspects: pl.DataFrame, lessons: Lessons) -> pl.DataFrame:
+    """Adds `taught`, for those that verdicts allow, and `attacked`: a host on which their service was an attack.
+
+    Each suspect is judged alone, so that a real beacon is not excused with the updater that it resembles.
+    """
+    suspects = suspects.with_columns(taught=False, attacked=pl.lit(None, pl.String))
+    if not lessons.subjects:
+        return suspects
+    subjects = pl.concat_list("destination") if detection.service_topic else pl.col("hosts")
+    suspects = suspects.with_row_index("place")
+    is_near = subjects.list.first().is_in(lessons.subjects) | pl.col("host").is_in(lessons.subjects)
+    near = suspects.filter(is_near, ~pl.col("allowed")).with_columns(members=pl.concat_list(_MEMBER))
+    scores = near.select(pl.min_horizontal("strength", detection.highest.of(pl.col("direction")))).to_series()
+    changes: list[tuple[object, ...]] = []
+    for place, score, footprint in zip(near["place"], scores, footprints.of_history(detection, near), strict=True):
+        if lessons.benign_like(footprint, score):
+            changes.append((place, True, True, None, None))
+        elif attack := lessons.attack_like(footprint):
+            raised = max(score, MEDIUM, min(attack.score, TOP_OF_HIGH))
+            changes.append((place, None, None, raised, attack.footprint.hosts[0]))
+    schema = suspects.select("place", "allowed", "taught", "strength", "attacked").schema
+    return suspects.update(pl.DataFrame(changes, schema, orient="row"), on="place").drop("place")
 
 
 def _distinct(lists: str) -> pl.Expr:
@@ -96,5 +129,7 @@ def _incident(id_: str, detection: HistoryDetection, row: Mapping[str, Any], exp
         "ports",
         "names",
     )
+    if row["attacked"]:
+        explanation.reasons.append(f"the same on {row['attacked']} was judged an attack")
     candidate = Candidate(**{name: row[name] for name in facts}, example=example, first=example)
     return incident_of(id_, candidate, explanation, detection.techniques)

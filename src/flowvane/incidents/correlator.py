@@ -45,6 +45,19 @@ class Correlator:
         if machines != self._machines:
             self._machines, self._candidates = machines, None
 
+    def adopt(self, detections: DetectionSet, keeps_flows: bool) -> None:
+        """Findings of single flows hold a model's features, and mean nothing to a model with others."""
+        snapshot = self.snapshot()
+        if not keeps_flows:
+            learned = [each.name for each in self.detections.claiming if each.scope == Scope.FLOW]
+            is_learned = pl.col("kind").is_in(self.detections.kinds_in(Scope.FLOW))
+            for name, table in snapshot.items():
+                others = [field for field in table["strongest"].struct.fields if field not in learned]
+                strongest = pl.struct(pl.col("strongest").struct.field(others))
+                snapshot[name] = table.filter(~is_learned).with_columns(strongest=strongest)
+        self.detections, self._candidates = detections, None
+        self.restore(snapshot)
+
     @property
     def is_unused(self) -> bool:
         """Nothing can be asked for until a batch has been added, or a snapshot restored."""

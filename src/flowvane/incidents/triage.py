@@ -5,7 +5,7 @@ explained and turned into incidents.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -13,15 +13,17 @@ import polars as pl
 
 from flowvane.detections.interface import Detection, DetectionSet, HistoryDetection, Scope
 from flowvane.errors import listed
-from flowvane.incidents import assessed, records
-from flowvane.incidents.allow import AllowRule, allowed
+from flowvane.incidents import assessed, footprints, records
+from flowvane.incidents.allow import AllowRule, allowed, wholly_allowed
 from flowvane.incidents.causes import covered, echoes
 from flowvane.incidents.crowds import as_crowds, crowd_id, crowd_incident, with_crowds
 from flowvane.incidents.hosts import ranked_hosts
+from flowvane.incidents.policy import Policy
 from flowvane.incidents.records import NameLookup
 from flowvane.schema.flows import UTC_TIME
 from flowvane.schema.incidents import Incident
 from flowvane.schema.severity import CRITICAL, FAINT, MEDIUM, severity_of
+from flowvane.schema.verdicts import Case, Figures, Footprint
 
 SHOWN, WEAK, ALLOWED, MERGED = "shown", "weak", "allowed", "merged"
 """The fates of a candidate."""
@@ -39,19 +41,10 @@ _OUTLINE: dict[str, Any] = {
     "flows": pl.Int64,
     **dict.fromkeys(("targets", "names", "hosts"), _TEXTS),
     "ports": pl.List(pl.Int64),
-    **dict.fromkeys(("allowed", "by_name", "of_history", "of_flows", "pools_hosts"), pl.Boolean),
+    **dict.fromkeys(("allowed", "as_a_whole", "taught", "of_history", "of_flows", "pools_hosts"), pl.Boolean),
     **dict.fromkeys(("is_indirect", "any_host", "any_port", "excuses"), pl.Boolean),
 }
 _WORST_FIRST = (-pl.col("score"), "source", "first_seen", "host", "kind", "row")
-
-
-@dataclass(frozen=True)
-class Policy:
-    """What the user does not want to see."""
-
-    allow_list: Sequence[AllowRule] = ()
-    least_score: float = 0.0
-    least_score_by_detection: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +105,7 @@ class Triage:
             source,
             family=pl.col("kind"),
             least_score=self._least_score(detection),
-            by_name=False,
+            as_a_whole=False,
             of_history=True,
             of_flows=False,
             pools_hosts=detection.pools_hosts,
@@ -136,21 +129,31 @@ class Triage:
             names=[],
             **dict.fromkeys(("busy_from", "busy_until", "any_peer")),
             hosts=pl.concat_list("host"),
-            **dict.fromkeys(("by_name", "of_history", "is_indirect", "any_host", "any_port", "excuses"), False),
+            **dict.fromkeys(
+                ("as_a_whole", "taught", "of_history", "is_indirect", "any_host", "any_port", "excuses"), False
+            ),
         )
-        return self._allowing_domains(outline) if source == OF_BATCHES else outline
+        return self._allowing_wholes(outline) if source == OF_BATCHES else outline
 
-    def _allowing_domains(self, outline: pl.DataFrame) -> pl.DataFrame:
-        """A finding has no name, so a rule with a domain has yet to be applied."""
-        rules = [rule for rule in self.policy.allow_list if rule.domains]
-        if not rules:
+    def _allowing_wholes(self, outline: pl.DataFrame) -> pl.DataFrame:
+        """A finding has no name, a rule may have come after it, and verdicts are of whole incidents."""
+        rules, lessons = self.policy.allow_list, self.policy.lessons
+        if not rules and not lessons.subjects:
             return outline
-        ends = outline.select("row", "kind", "host", peer="targets", port=pl.col("ports").list.first()).explode("peer")
-        names = self.names(ends.select("host", targets=pl.concat_list("peer")), True)
-        ends = ends.with_columns(is_allowed=allowed(ends.with_columns(trusted_name=names.list.first()), rules))
-        wholly = ends.filter(pl.col("is_allowed").all().over("row"))["row"]
-        by_name = pl.col("row").is_in(wholly.implode()) & ~pl.col("allowed")
-        return outline.with_columns(pl.col("allowed") | by_name, by_name=by_name)
+        near = outline.filter(~pl.col("allowed"), pl.col("score") >= pl.col("least_score"))
+        has_a_rule = allowed(near, (AllowRule(hosts=rule.hosts, kinds=rule.kinds) for rule in rules))
+        near = near.filter(pl.col("host").is_in(lessons.subjects) | pl.Series(has_a_rule))
+        if near.is_empty():
+            return outline
+        ends = footprints.of_batches(near, self.detections, self.names)
+        by_rule = wholly_allowed(near["kind"].to_list(), ends, dict(enumerate(rules)))
+        is_ruled = pl.Series([rule is not None for rule in by_rule])
+        is_taught = pl.Series(
+            [lessons.benign_like(*each) is not None for each in zip(ends, near["score"], strict=True)]
+        )
+        as_a_whole = pl.col("row").is_in(near["row"].filter(is_ruled | is_taught).implode())
+        taught = pl.col("row").is_in(near["row"].filter(is_taught & ~is_ruled).implode())
+        return outline.with_columns(pl.col("allowed") | as_a_whole, as_a_whole=as_a_whole, taught=taught)
 
     def _least_score(self, detection: Detection) -> float:
         usual = 0.0 if detection.scope == Scope.BACKGROUND else FAINT
@@ -197,6 +200,31 @@ class Triage:
                 found = records.incidents_of(candidates, self.detections, names)
             incidents.update(zip(places, found, strict=True))
         return [_as_triaged(incidents[place], row) for place, row in enumerate(outlines.iter_rows(named=True))]
+
+    def cases(
+        self, outlines: pl.DataFrame, incidents: Sequence[Incident], background: pl.DataFrame | None
+    ) -> list[Case]:
+        """For a store. `incidents` are those of these outlines."""
+        ends = self._footprints(outlines, background)
+        figures: dict[int, Figures] = {}
+        for source, places, candidates in self._candidates(outlines, background):
+            if source >= 0:
+                figures.update(zip(places, map(self._by_source[source].figures, candidates.to_dicts()), strict=True))
+        for place, crowd in enumerate(outlines["crowd"]):
+            if crowd is not None:
+                ends[place] = footprints.joined(self._footprints(self.outlines.filter(crowd=crowd, fate=MERGED), None))
+        rows = enumerate(zip(incidents, ends, outlines["fate"], strict=True))
+        return [Case(incident, own, figures.get(place, {}), fate == ALLOWED) for place, (incident, own, fate) in rows]
+
+    def _footprints(self, outlines: pl.DataFrame, background: pl.DataFrame | None) -> list[Footprint]:
+        found: dict[int, Footprint] = {}
+        for source, places, candidates in self._candidates(outlines, background):
+            if source >= 0:
+                own = footprints.of_history(self._by_source[source], candidates)
+            else:
+                own = footprints.of_batches(candidates, self.detections, self.names)
+            found.update(zip(places, own, strict=True))
+        return [found[place] for place in range(outlines.height)]
 
     def _candidates(
         self, outlines: pl.DataFrame, background: pl.DataFrame | None

@@ -193,7 +193,14 @@ def files_under(folder: Path) -> Iterator[Path]:
             continue
         visited.add(target)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        yield from (Path(root, name) for name in sorted(names) if not name.startswith("."))
+        left_alone = databases_among(names)
+        yield from (Path(root, name) for name in sorted(names) if not name.startswith(".") and name not in left_alone)
+
+
+def databases_among(names: Iterable[str]) -> set[str]:
+    """The files of SQLite databases that are in use. To open and close one would end this process's locks on it."""
+    in_use = [name.removesuffix("-shm") for name in names if name.endswith("-shm")]
+    return {name + suffix for name in in_use for suffix in ("", "-shm", "-wal")}
 
 
 def size_of(file: InputFile, within: Path = Path()) -> int:

@@ -21,6 +21,7 @@ _FLOWS_TO_EXPECT_NAMES = 5_000
 class Assessor:
     def __init__(self, engine: Engine) -> None:
         self._is_stale = True
+        self._has_changed = False
         self._behind_since: float | None = None
         self._engine = engine
         self._last = -float("inf")
@@ -29,8 +30,14 @@ class Assessor:
         """By the last two. One alone may have been slow because it loaded the lists or compiled the code."""
         self._told_of_blind_spots = False
         self._flows_before = engine.flows
+        self._records_before = engine.flows + engine.names
+        self.blind_spots: list[str] = []
         self._behaviours = 0
         self._next_look = 0.0
+
+    def note_change(self) -> None:
+        """Of the settings, the rules or the verdicts, which should not wait for the next flows."""
+        self._has_changed = True
 
     def note_poll(self, records: int) -> None:
         self._is_stale |= records > 0
@@ -46,9 +53,12 @@ class Assessor:
         engine, start = self._engine, time.monotonic()
         engine.assess()
         self._last, self._last_log_time, self._is_stale = time.monotonic(), log_time, False
+        self._has_changed = False
         self._seconds_taken = [self._seconds_taken[-1], self._last - start]
+        if engine.flows + engine.names > self._records_before:
+            self.blind_spots = missing_input(engine)
         if not self._told_of_blind_spots and engine.flows - self._flows_before >= _FLOWS_TO_EXPECT_NAMES:
-            for spot in missing_input(engine):
+            for spot in self.blind_spots:
                 notices.info(spot)
             self._told_of_blind_spots = True
         self._behaviours = self._notable_behaviours()
@@ -68,6 +78,8 @@ class Assessor:
 
     def _is_due(self, log_time: float) -> bool:
         waited = time.monotonic() - self._last
+        if self._has_changed:
+            return waited >= _WORK_PER_LOOK * min(self._seconds_taken)
         if not self._is_stale:
             return waited >= _IDLE_SECONDS
         if waited < _WORK_PER_ASSESSMENT * (min(self._seconds_taken) - _QUICK_SECONDS):

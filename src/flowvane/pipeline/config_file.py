@@ -1,4 +1,4 @@
-"""The TOML file of `--config`: home networks, ports, and each detection's thresholds."""
+"""The TOML file of `--config`: home networks, ports, receivers of notices, and each detection's thresholds."""
 
 import math
 import tomllib
@@ -15,7 +15,7 @@ from flowvane.schema.columns import key
 from flowvane.schema.protocols import HIGHEST_PORT
 
 MIN_SCORE = "min_score"
-_HOME, _PORTS = "home_networks", "ports"
+_HOME, _PORTS, _NOTIFY = "home_networks", "ports", "notify"
 _MOST_KEYS_SHOWN = 30
 
 
@@ -25,6 +25,7 @@ class Config:
     ports: dict[int, str] = field(default_factory=dict)
     settings: dict[str, dict[str, float]] = field(default_factory=dict)
     """By the detection's name."""
+    notify: list[str] = field(default_factory=list, repr=False)
 
 
 def default_settings() -> dict[str, dict[str, float | None]]:
@@ -48,8 +49,11 @@ def read_config(path: Path) -> Config:
 
 def _config(document: Mapping[str, Any]) -> Config:
     defaults = default_settings()
-    sections = _checked(document, [_HOME, _PORTS, *defaults], section=None)
+    sections = _checked(document, [_HOME, _NOTIFY, _PORTS, *defaults], section=None)
     networks = [str(parse_network(str(text), _HOME)) for text in _as_list(sections.pop(_HOME, []))]
+    notify = _as_list(sections.pop(_NOTIFY, []))
+    if not all(isinstance(url, str) for url in notify):  # The message must not show them.
+        raise FlowvaneError(f"{_NOTIFY} takes a URL in quotes, or a list of them")
     ports = {
         _port(port, service): service
         for service, numbers in _checked(sections.pop(_PORTS, {}), STANDARD_PORTS, _PORTS).items()
@@ -59,7 +63,7 @@ def _config(document: Mapping[str, Any]) -> Config:
         name: {each: _number(value, each, name) for each, value in _checked(given, defaults[name], name).items()}
         for name, given in sections.items()
     }
-    return Config(networks, ports, settings)
+    return Config(networks, ports, settings, notify)
 
 
 def _checked(table: object, known: Collection[str], section: str | None) -> dict[str, Any]:

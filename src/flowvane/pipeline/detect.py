@@ -16,8 +16,8 @@ from flowvane.incidents.triage import ALLOWED, SHOWN, WEAK
 from flowvane.inputs.reader import Flows, Reader
 from flowvane.pipeline.blind_spots import blind_spots
 from flowvane.pipeline.detector import Detector
-from flowvane.pipeline.engine import Engine
-from flowvane.pipeline.setup import DetectOptions, FilePath, Names, engine_for
+from flowvane.pipeline.job import Job
+from flowvane.pipeline.setup import DetectOptions, FilePath, Names, Setup
 from flowvane.pipeline.timeline import Timeline
 from flowvane.progress import report
 from flowvane.schema.incidents import HostRank, Incident, Summary
@@ -34,6 +34,7 @@ class DetectResult:
     detections: DetectionSet = field(repr=False, compare=False)
     """Those that ran."""
     home: HomeNetworks | None = field(default=None, repr=False)
+    is_home_inferred: bool = field(default=False, repr=False)
 
 
 def detect(
@@ -46,17 +47,22 @@ def detect(
     only: Names = None,
     min_severity: str = "low",
     config: FilePath | None = None,
+    store: FilePath | None = None,
+    history_days: int | None = None,
+    notify: str | Sequence[str] | None = None,
     **reading: Any,
 ) -> DetectResult:
     """What `flowvane detect` shows. `reading` is as for `Detector.reader`."""
-    engine = engine_for(detector, DetectOptions(incidents_per_day, allow, intel, only, min_severity, config))
-    reader = detector.reader(flows, with_names=True, **reading)
-    for batch in reader.events():
-        engine.process(batch)
-    return result_of(engine, reader)
+    options = DetectOptions(incidents_per_day, allow, intel, only, min_severity, config, store, history_days, notify)
+    with Job(Setup.of(options, detector), flows) as job:
+        reader = detector.reader(flows, with_names=True, **reading)
+        for batch in reader.events():
+            job.engine.process(batch)
+        return result_of(job, reader)
 
 
-def result_of(engine: Engine, reader: Reader) -> DetectResult:
+def result_of(job: Job, reader: Reader) -> DetectResult:
+    engine = job.engine
     report("Judging the history")
     engine.assess()
     triage = engine.triage()
@@ -64,7 +70,7 @@ def result_of(engine: Engine, reader: Reader) -> DetectResult:
     outlines = triage.with_background(background)
     shown, over_ceiling = _under_the_ceiling(outlines.filter(fate=SHOWN), engine.ceiling)
     below = pl.concat([outlines.filter(fate=WEAK), over_ceiling])
-    allowed = outlines.filter(fate=ALLOWED)
+    allowed = outlines.filter(~pl.col("taught"), fate=ALLOWED)
     flooded = set(outlines.filter("any_host")["targets"].explode())  # The floods have counted those.
     pruned_flows = sum(flows for target, flows in engine.correlator.pruned_flows.items() if target not in flooded)
     summary = Summary(
@@ -81,7 +87,8 @@ def result_of(engine: Engine, reader: Reader) -> DetectResult:
         over_ceiling=over_ceiling.height,
         allowed=allowed.filter(pl.col("score") >= pl.col("least_score")).height,
         allowed_flows=engine.allowed_flows
-        + int(allowed.filter(pl.col("of_history") | pl.col("by_name"))["flows"].sum()),
+        + int(allowed.filter(pl.col("of_history") | pl.col("as_a_whole"))["flows"].sum()),
+        like_benign=outlines.filter("taught", pl.col("score") >= pl.col("least_score"), fate=ALLOWED).height,
         drift=engine.drift.warning,
         blind_spots=blind_spots(engine),
     )
@@ -91,8 +98,10 @@ def result_of(engine: Engine, reader: Reader) -> DetectResult:
         notices.warning(summary["drift"])
     hosts = ranked_hosts(shown.select("host", "kind", "flows", score="own_score").iter_rows(named=True))
     incidents = triage.incidents(shown, background)
+    job.conclude(triage, shown, incidents, background, summary)
     report("")
-    return DetectResult(incidents, hosts, summary, engine.timeline, engine.detections, engine.home)
+    is_inferred = not (engine.model or job.setup.home_networks)
+    return DetectResult(incidents, hosts, summary, engine.timeline, engine.detections, engine.home, is_inferred)
 
 
 def _under_the_ceiling(outlines: pl.DataFrame, ceiling: Ceiling) -> tuple[pl.DataFrame, pl.DataFrame]:

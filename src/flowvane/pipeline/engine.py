@@ -18,11 +18,13 @@ from flowvane.incidents.allow import allowed
 from flowvane.incidents.budget import PER_DAY, Ceiling
 from flowvane.incidents.correlator import Correlator
 from flowvane.incidents.findings import combined
-from flowvane.incidents.triage import SHOWN, Policy, Triage
+from flowvane.incidents.policy import Policy
+from flowvane.incidents.triage import SHOWN, Triage
 from flowvane.inputs.stats import INTERIM
 from flowvane.ml.model import Model
 from flowvane.ml.scoring import Scores, score_flows
 from flowvane.pipeline.drift import Drift
+from flowvane.pipeline.recorder import Recorder
 from flowvane.pipeline.timeline import Timeline
 from flowvane.schema.incidents import Incident
 from flowvane.schema.names import holds_names
@@ -33,6 +35,10 @@ def check_hosts(flows: pl.DataFrame) -> None:
         raise InputError(
             f"incidents need a sensor's flows, with the columns {listed(REQUIRED_COLUMNS)}; for others use 'score'"
         )
+
+
+def _features(model: Model | None) -> object:
+    return model and list(model.is_number.items())
 
 
 class Engine:
@@ -61,12 +67,25 @@ class Engine:
         self.correlator = Correlator(detections)
         self._of_history: dict[HistoryDetection, pl.DataFrame] = {}
         self._triage: Triage | None = None
+        self.recorder: Recorder | None = None
         self.drift = Drift()
         self.timeline = Timeline()
         self.flows = 0
         self.names = 0
         self.alerts = 0
         self.allowed_flows = 0
+
+    def adopt(self, other: "Engine") -> None:
+        """Goes on with the model, the detections and the settings of a new engine, and keeps what it has seen."""
+        self.correlator.adopt(other.detections, keeps_flows=_features(other.model) == _features(self.model))
+        self.history.adopt(other.history)
+        by_type = {type(detection): detection for detection in other.detections.of_history}
+        self._of_history = {by_type[type(old)]: rows for old, rows in self._of_history.items() if type(old) in by_type}
+        if other.model is not self.model:
+            self.drift = other.drift
+        if not (self.home_guess and other.home_guess):
+            self.home, self.home_guess = other.home, other.home_guess
+        self.detections, self.model, self.ports, self.policy = other.detections, other.model, other.ports, other.policy
 
     def process(self, flows: pl.DataFrame, counts: pl.DataFrame | None = None) -> None:
         """Flows or name events. `counts` are the batch's window counts, where an earlier pass has kept them."""
@@ -84,6 +103,8 @@ class Engine:
     def _process_names(self, records: pl.DataFrame) -> None:
         names = NameBatch(name_events_of(records, self._directions(records, None)))
         self.history.record_names(names)
+        if self.recorder:
+            self.recorder.note_names(names.events)
         for detection in self.detections.of_history:
             detection.note_names(names, self.history)
         self.names += records.height
@@ -99,6 +120,8 @@ class Engine:
         findings = findings.with_columns(allowed=allowed(findings, self.policy.allow_list))
         self.correlator.add(findings)
         self._count(batch, findings)
+        if self.recorder:
+            self.recorder.note_connections(batch.connections, findings["row"])
 
     def assess(self, only_excuses: bool = False) -> None:
         """Judge the history, for `triage`. To look only for harmless causes, such as an outage, is quicker."""
@@ -107,7 +130,7 @@ class Engine:
             if detection.excuses or not only_excuses:
                 of_history.pop(detection, None)
                 if (suspects := detection.assess(self.history)) is not None and suspects.height:
-                    of_history[detection] = assessed.candidates_of(detection, suspects, self.policy.allow_list)
+                    of_history[detection] = assessed.candidates_of(detection, suspects, self.policy)
         self._of_history = of_history
         # A model knows each host's usual level instead.
         if not (only_excuses or self.model) and self.history.has(CHANNELS):

@@ -20,6 +20,8 @@ from flowvane.inputs.tailing.feeds import feed_for
 from flowvane.outputs.prometheus import Metrics
 from flowvane.pipeline.assessor import Assessor
 from flowvane.pipeline.engine import Engine
+from flowvane.pipeline.job import Job
+from flowvane.pipeline.reloader import Reloader
 from flowvane.pipeline.state_file import load_state, save_state
 from flowvane.pipeline.timeline import Timeline
 from flowvane.schema.incidents import Incident
@@ -43,8 +45,14 @@ class Follower:
         write: Callable[[list[Incident]], None],
         state: Path | None,
         output: Path | None = None,
+        job: Job | None = None,
+        reloader: Reloader | None = None,
     ) -> None:
-        """The caller must have `claimed` the state file. `output` is where `write` writes, which is never read."""
+        """The caller must have `claimed` the state file. `output` is where `write` writes, which is never read.
+
+        `job` is the one that the engine is of, if there is a store or anybody to notify.
+        """
+        self.job, self.reloader = job, reloader
         self.engine = engine
         self.write = write
         self.state = state
@@ -52,7 +60,9 @@ class Follower:
         checkpoint, self.lifecycle = Checkpoint(), Lifecycle()
         if state and state.exists():
             checkpoint, self.lifecycle = load_state(state, engine, self.metrics.peak_severities)
-        own_files = [path for path in (state, output) if path]
+        if job:
+            job.resume()
+        own_files = [path for path in (state, output, *(job.own_files if job else ())) if path]
         self.feed = feed_for(paths, checkpoint, reader.options, partial(_check_flows, reader.check), own_files)
         self.flows = 0
         """Those of this run."""
@@ -61,12 +71,15 @@ class Follower:
         self._next_save = 0.0
         self._next_report = 0.0
         self._warned_of_drift = False
+        self._drift: str | None = None
         self._assessor = Assessor(engine)
 
     def run(self, stop: Event) -> None:
         # Which logs were there before the first run must be known even if a kill comes at once.
         self._save(force=True)
         while not (stop.is_set() or self.feed.ended):
+            if self.reloader and self.reloader.poll():
+                self._assessor.note_change()
             if self._poll() or time.monotonic() >= self._next_report:
                 self._report()
             self._save(force=False)
@@ -98,6 +111,8 @@ class Follower:
             if holds_names(flows):
                 continue
             self.flows += flows.height
+            if self.reloader:
+                self.reloader.columns = flows.clear()
             self.metrics.count_flows(flows.height, median(self.lifecycle.recent_times[-_FLOWS_FOR_LAG:]))
         if self.engine.drift.everyday_flows >= _FLOWS_PER_DRIFT_CHECK:
             self._check_drift()
@@ -107,6 +122,7 @@ class Follower:
         if warning and not self._warned_of_drift:
             notices.warning(warning)
             self._warned_of_drift = True
+        self._drift = warning
         self.metrics.drifted.set(warning is not None)
         self.engine.drift.restart()
         self.engine.timeline = Timeline()  # nobody draws it, and it would only grow
@@ -115,9 +131,16 @@ class Follower:
         self._next_report = time.monotonic() + _REPORT_SECONDS
         engine, silence = self.engine, self.metrics.silence()
         is_assessed = self._assessor.assess_if_due(self.lifecycle.clock, flush, end)
+        triage = engine.triage()
+        # `due` forgets the noise that has ended.
+        background = engine.correlator.background(triage.of_history.values()) if self.job and self.job.store else None
         records = self.lifecycle.due(
-            engine.triage(), engine.correlator, engine.ceiling, silence, is_assessed=is_assessed, flush=flush, end=end
+            triage, engine.correlator, engine.ceiling, silence, is_assessed=is_assessed, flush=flush, end=end
         )
+        if self.job:
+            self.job.keep_up(triage, background, records, self.lifecycle.open_incidents, is_assessed, flush)
+            problems = [*(self.reloader.problems.values() if self.reloader else ()), *filter(None, [self._drift])]
+            self.job.note_status(self.feed.skipped, self._assessor.blind_spots, problems, force=flush)
         if records:
             self.write(records)
             self._saved_checkpoint = None
@@ -126,13 +149,16 @@ class Follower:
         self.metrics.open.set(len(self.lifecycle.open_incidents))
 
     def _save(self, force: bool) -> None:
-        if self.state is None or not (force or time.monotonic() >= self._next_save):
+        if not (force or time.monotonic() >= self._next_save):
             return
-        start = time.monotonic()
-        checkpoint = self.feed.checkpoint()
-        if checkpoint != self._saved_checkpoint:
+        start, recorder = time.monotonic(), self.engine.recorder
+        if recorder:
+            recorder.write_history()
+        if self.state and (checkpoint := self.feed.checkpoint()) != self._saved_checkpoint:
             save_state(self.state, checkpoint, self.engine, self.lifecycle, self.metrics.peak_severities)
             self._saved_checkpoint = checkpoint
+        if recorder:
+            recorder.tidy(is_finished=force and self.state is None)
         self._next_save = start + max(_SAVE_SECONDS, _WORK_PER_SAVE * (time.monotonic() - start))
 
 

@@ -14,7 +14,8 @@ from flowvane.inputs.options import ReadOptions
 from flowvane.inputs.reader import Flows, Reader
 from flowvane.pipeline.detect import DetectResult, result_of
 from flowvane.pipeline.engine import check_hosts
-from flowvane.pipeline.setup import DetectOptions, FilePath, Names, hunting_engine
+from flowvane.pipeline.job import Job
+from flowvane.pipeline.setup import DetectOptions, FilePath, Names, Setup
 from flowvane.schema.names import holds_names
 
 _MOST_WAITING_RECORDS = 2_000_000
@@ -30,24 +31,26 @@ def hunt(
     only: Names = None,
     min_severity: str = "low",
     config: FilePath | None = None,
+    store: FilePath | None = None,
+    history_days: int | None = None,
+    notify: str | Sequence[str] | None = None,
     timezone: str = "UTC",
     since: str | datetime | None = None,
     until: str | datetime | None = None,
 ) -> DetectResult:
     """What `flowvane hunt` shows."""
-    options = DetectOptions(incidents_per_day, allow, intel, only, min_severity, config)
-    engine = hunting_engine(None, options)
-    reader = Reader(flows, ReadOptions(timezone=timezone, since=since, until=until, with_names=True))
-    batches = reader.events()
-    first = _first_batches(batches)
-    evidence = [batch for batch in first if not holds_names(batch)] or first
-    engine.home, engine.home_guess = (
-        find_home(stacked(list(map(evidence_in, evidence))), options.home_networks(home_net)),
-        None,
-    )
-    for batch in chain(_handed_over(first), batches):
-        engine.process(batch)
-    return result_of(engine, reader)
+    options = DetectOptions(incidents_per_day, allow, intel, only, min_severity, config, store, history_days, notify)
+    with Job(Setup.of(options, home_net=home_net), flows) as job:
+        engine = job.engine
+        reader = Reader(flows, ReadOptions(timezone=timezone, since=since, until=until, with_names=True))
+        batches = reader.events()
+        first = _first_batches(batches)
+        evidence = [batch for batch in first if not holds_names(batch)] or first
+        engine.home = find_home(stacked(list(map(evidence_in, evidence))), job.setup.home_networks)
+        engine.home_guess = None
+        for batch in chain(_handed_over(first), batches):
+            engine.process(batch)
+        return result_of(job, reader)
 
 
 def _first_batches(batches: Iterator[pl.DataFrame]) -> list[pl.DataFrame]:

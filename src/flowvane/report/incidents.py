@@ -89,6 +89,8 @@ def left_out(summary: Summary) -> list[str]:
             f"The allow-list suppressed {counted(summary['allowed'], 'incident')} and "
             f"{counted(summary['allowed_flows'], 'flow')} in all."
         )
+    if like_benign := summary["like_benign"]:
+        lines.append(f"Verdicts in the store excused {counted(like_benign, 'incident')}.")
     if summary["skipped"]:
         lines.append(f"{counted(summary['skipped'], 'malformed record')} could not be read.")
     return lines

@@ -94,5 +94,7 @@ class Summary(TypedDict):
     """How many of those are low incidents that `incidents_per_day` left no room for."""
     allowed: int
     allowed_flows: int
+    like_benign: int
+    """How many incidents were left out for being like those that were judged benign."""
     drift: str | None
     blind_spots: list[str]

@@ -1,0 +1,125 @@
+"""Whom each host spoke to in each hour, and who spoke to each destination on each day."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from flowvane.compute.hashing import stable_hash
+from flowvane.history.channels import CONN
+from flowvane.history.records import FLOW_COLUMNS
+from flowvane.schema.names import DNS, SEEN_IN
+
+_TOTALS = ("flows", "failed", "bytes_sent", "bytes_received")
+_OF_THE_EXAMPLE = ("time", "src_port", "flow_id", "duration", "bytes_sent", "bytes_received", "failed")
+_MOST_NAMES_OF_A_SERVER = 3  # With more in an hour it is a proxy or a CDN, and its bytes belong to none of them.
+_HOUR = pl.col("first_seen").dt.truncate("1h").alias("hour")
+DAY = (pl.col("first_seen").dt.epoch("s") // 86_400).alias("day")
+
+
+@dataclass(frozen=True, eq=False)
+class Ledger:
+    """Its rows have the `keys`, the _TOTALS, `first_seen` and `last_seen` of the flows that began in one `period`."""
+
+    name: str
+    keys: tuple[str, ...]
+    period: pl.Expr
+    subject: pl.Expr
+    """By this the rows are looked up."""
+
+    def keyed(self, rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.with_columns(key=keys_of(rows.select(self.subject).to_series()))
+
+    def summed(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """With one row for each `run`."""
+        return _merged(rows, pl.struct(*self.keys, self.period, "run").hash(), pl.col(_TOTALS).sum())
+
+    def settled(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Runs that saw the same ends at the same time read the same flows, so only the largest counts.
+
+        The rows of run 0 are settled among themselves.
+        """
+        is_settled = pl.col("run") == 0
+        rows = pl.concat([rows.filter(is_settled), self.summed(rows.filter(~is_settled))])
+        ends = pl.struct(*self.keys, self.period).hash()
+        places = rows.select("first_seen", "last_seen", ends=ends).with_row_index().sort("ends", "first_seen")
+        starts_anew = (pl.col("first_seen") > pl.col("last_seen").cum_max().shift()).fill_null(True).over("ends")
+        overlap = places.select("index", overlap=starts_anew.cum_sum()).sort("index")["overlap"]
+        return _merged(rows, pl.lit(overlap), pl.col(_TOTALS).max()).with_columns(run=pl.lit(0, pl.Int32))
+
+
+def _merged(rows: pl.DataFrame, group: pl.Expr, totals: pl.Expr) -> pl.DataFrame:
+    """The other columns come from the row that sent the most. To gather them is far quicker than to aggregate them."""
+    merged = (
+        rows.lazy()
+        .with_row_index("row")
+        .group_by(group.alias("group"))
+        .agg(pl.col("row").max_by("bytes_sent"), totals, pl.min("first_seen"), pl.max("last_seen"))
+        .collect()
+    )
+    figures = merged.drop("group", "row")
+    return rows.drop(figures.columns)[merged["row"]].hstack(figures).select(rows.columns)
+
+
+def zone_of(names: pl.Expr) -> pl.Expr:
+    """The last two labels. Unlike the registered domain, they are the same in every release."""
+    return pl.coalesce(names.str.extract(r"[^.]*\.[^.]*$", 0), names)
+
+
+def keys_of(subjects: pl.Series) -> pl.Series:
+    return pl.Series("key", stable_hash(subjects).view("i8"))
+
+
+BY_HOST = Ledger("hosts", ("host", "peer", "port", "protocol", SEEN_IN, "name"), _HOUR, pl.col("host"))
+"""A row also has its largest flow, as `example_time` and so on, and for a look-up its `answers`."""
+BY_DESTINATION = Ledger(
+    "destinations",
+    ("host", "peer", "port", "protocol", SEEN_IN, "name"),
+    DAY,
+    pl.coalesce(zone_of(pl.col("name")), "peer"),
+)
+
+
+def contacts_in(records: pl.DataFrame, run: int) -> pl.DataFrame:
+    """Rows of BY_HOST."""
+    rows = records.select(
+        *BY_HOST.keys,
+        pl.col("failed").cast(pl.Int64),
+        pl.col("bytes_sent", "bytes_received").cast(pl.Float64).fill_null(0),
+        pl.col(_OF_THE_EXAMPLE).name.prefix("example_"),
+        flows=pl.lit(1, pl.Int64),
+        first_seen="time",
+        last_seen="time",
+        answers=pl.col("answers") if "answers" in records.columns else pl.lit(None, pl.List(pl.String)),
+        run=pl.lit(run, pl.Int32),
+    )
+    return BY_HOST.summed(rows)
+
+
+def callers_in(contacts: pl.DataFrame) -> pl.DataFrame:
+    """Rows of BY_DESTINATION, from those of BY_HOST. A name's row stands for all of its servers."""
+    peer = pl.when(pl.col("name").is_null()).then("peer")
+    rows = contacts.select(*BY_DESTINATION.keys, *_TOTALS, "first_seen", "last_seen", "run").with_columns(peer)
+    return BY_DESTINATION.summed(rows)
+
+
+def examples_in(contacts: pl.DataFrame) -> pl.DataFrame:
+    """In FLOW_COLUMNS."""
+    return contacts.with_columns(pl.col(f"example_{name}").alias(name) for name in _OF_THE_EXAMPLE).select(
+        *FLOW_COLUMNS
+    )
+
+
+def with_names(contacts: pl.DataFrame) -> pl.DataFrame:
+    """One host's rows, with their `hour`. A connection gets the `name` that the host gave its server, or looked up."""
+    contacts = contacts.select(*BY_HOST.keys, _HOUR, *_TOTALS, "first_seen", "last_seen", "answers")
+    seen_in = pl.col(SEEN_IN)
+    events = contacts.filter(seen_in != CONN)
+    requests = events.filter(seen_in != DNS, pl.col("name") != pl.col("peer"))
+    answers = events.filter(seen_in == DNS).select("name", "hour", "flows", peer="answers").explode("peer")
+    connections = contacts.filter(seen_in == CONN)
+    for named, keys in ((requests, ["peer", "hour"]), (answers, ["peer", "hour"]), (answers, ["peer"])):
+        names = named.group_by(keys).agg(known=pl.col("name").max_by("flows"), names=pl.n_unique("name"))
+        known = pl.when(pl.col("names") <= _MOST_NAMES_OF_A_SERVER).then("known")
+        connections = connections.join(names, on=keys, how="left").with_columns(name=pl.coalesce("name", known))
+        connections = connections.drop("known", "names")
+    return pl.concat([connections, events]).drop("answers")
