@@ -195,7 +195,7 @@ def test_the_config_file_changes_what_is_found(hunt, config, expected):
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        ("home = []", "site.toml: unknown key 'home'; the keys are home_networks, ports, address_scan"),
+        ("home = []", "site.toml: unknown key 'home'; the keys are home_networks, notify, ports, address_scan"),
         ("[flood]\nper_second = 3", "unknown key 'per_second' in [flood]; the keys are min_score, per_minute"),
         ("[ports]\ngopher = 70", "unknown key 'gopher' in [ports]"),
         ("[ports]\nssh = [70000]", "ssh in [ports] has 70000"),

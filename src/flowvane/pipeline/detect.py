@@ -63,6 +63,8 @@ def detect(
 
 def result_of(job: Job, reader: Reader) -> DetectResult:
     engine = job.engine
+    if engine.recorder:
+        engine.recorder.end_input()
     report("Judging the history")
     engine.assess()
     triage = engine.triage()

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import polars as pl
 
-from flowvane.compute.threads import in_order
 from flowvane.history.contacts import DAY, Ledger
 from flowvane.store.database import Store, as_json
 from flowvane.store.states import AMONG
@@ -39,7 +38,7 @@ def layers_of(ledger: Ledger, rows: pl.DataFrame) -> list[Layer]:
     for (day,), places in order.items():
         own = rows[places["index"]]
         run = own["run"][0] if own["run"].n_unique() == 1 else None
-        layers.append(Layer(ledger, day, run, own.height, list(in_order(_page, list(own.iter_slices(_PAGE_ROWS))))))
+        layers.append(Layer(ledger, day, run, own.height, list(map(_page, own.iter_slices(_PAGE_ROWS)))))
     return layers
 
 
