@@ -24,7 +24,7 @@ from flowvane.cli.options import (
 )
 from flowvane.cli.terminal import show
 from flowvane.errors import FlowvaneError, listed
-from flowvane.schema.training import ExcusedRecord, FoundRecord, HostsRecord, TrainingRecord
+from flowvane.schema.training import ExcusedRecord, FoundRecord, HostsRecord, TrainingRecord, VerdictsRecord
 from flowvane.wording import counted, describe_fit, percent
 
 if TYPE_CHECKING:
@@ -54,16 +54,20 @@ def train(
     false_alarms: FalseAlarms = 0.001,
     home_net: HomeNet = None,
     costs: Costs = None,
+    store: Annotated[
+        Path | None, Option(metavar="FILE", help="Use the verdicts in this store as labels. It is only read.")
+    ] = None,
     timezone: Timezone = "UTC",
     since: Since = None,
     until: Until = None,
     cluster: Cluster = None,
 ) -> None:
     """Learn a detector from flows."""
-    from flowvane.inputs.protection import check_outputs
+    from flowvane.inputs.protection import check_not_a_store, check_outputs
     from flowvane.pipeline import training
 
-    check_outputs([output], files, [costs])
+    check_outputs([output], files, [costs, store])
+    check_not_a_store(output)
     start = time.perf_counter()
     detector = training.train(
         files,
@@ -80,6 +84,7 @@ def train(
         false_alarms=false_alarms,
         home_net=",".join(home_net or ()),
         costs=costs,
+        store=store,
         timezone=timezone,
         since=since,
         until=until,
@@ -121,6 +126,8 @@ def _show_data(record: TrainingRecord, features: Sequence[str]) -> None:
     show(f"Flows:     {sum(record['rows'].values()):,} ({listed(classes, _MAX_LISTED)})")
     if "benign_classes" in record:
         show(f"Benign:    {listed(record['benign_classes'], _MAX_LISTED)}, as one class")
+    if "verdicts" in record:
+        show(f"Verdicts:  {_verdicts_line(record['verdicts'])}")
     if "presumed_normal" in record:
         share = record["presumed_normal"]
         rest = "; the rest look like attacks, and are left out" if share < 1 else ""
@@ -131,6 +138,13 @@ def _show_data(record: TrainingRecord, features: Sequence[str]) -> None:
     left_out = [f"{name} ({reason})" for name, reason in record["left_out"].items() if reason != "by request"]
     if left_out:
         show(f"Left out:  {listed(left_out, _MAX_LISTED)}")
+
+
+def _verdicts_line(verdicts: VerdictsRecord) -> str:
+    rows = verdicts["rows"]
+    classes = listed([f"{name} {count:,}" for name, count in rows.items()], _MAX_LISTED)
+    labelled = f"{counted(sum(rows.values()), 'flow')} ({classes})" if rows else "no flow"
+    return f"{verdicts['standing']:,} in the store, which labelled {labelled}"
 
 
 def _show_models(record: TrainingRecord) -> None:

@@ -1,6 +1,7 @@
 """Keeps outputs from replacing inputs."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from itertools import combinations
 from pathlib import Path
@@ -12,6 +13,8 @@ from flowvane.inputs.folders import expanded, files_under, is_folder
 from flowvane.inputs.own_outputs import holds_scores
 from flowvane.inputs.source import STANDARD_INPUT, open_source
 from flowvane.inputs.unwrapping.search import identify
+
+_SQLITE_MAGIC = b"SQLite format 3\0"
 
 
 def check_outputs(
@@ -35,12 +38,29 @@ def _check_apart(output: Path, inputs: Sequence[Path]) -> None:
         if not is_folder(given):
             if _is_same(output, given):
                 raise FlowvaneError(f"{output}: is also an input; write to another file")
-        elif holds_records(output) and any(_is_same(output, file) for file in files_under(given)):
+        elif _holds_flows(output) and any(_is_same(output, file) for file in files_under(given)):
             raise FlowvaneError(f"{output}: is also an input, as it lies in {given}; write elsewhere")
 
 
+def check_not_a_store(output: Path) -> None:
+    """Verdicts cannot be made again. The newest may lie in one of the files that SQLite keeps beside a store."""
+    if _is_database(Path(re.sub(r"-(wal|shm|journal)$", "", str(output)))):
+        raise FlowvaneError(f"{output}: belongs to a store or another database; write to another file")
+
+
 def holds_records(path: Path) -> bool:
-    """Whether it is a log, a table or an archive, rather than a model, a report, scores or incidents."""
+    """Whether it is a log, a table, an archive or a store, rather than a model, a report, scores or incidents."""
+    return _is_database(path) or _holds_flows(path)
+
+
+def _is_database(path: Path) -> bool:
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_SQLITE_MAGIC)) == _SQLITE_MAGIC
+
+
+def _holds_flows(path: Path) -> bool:
     if not path.is_file():
         return False
     try:

@@ -1,8 +1,8 @@
 """Labels as class numbers. Class 0 is benign."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -26,9 +26,13 @@ from flowvane.inputs.stats import ROW, ReadStats
 from flowvane.ml.costs import checked
 from flowvane.ml.features.values import TEXT_TYPES
 from flowvane.ml.options import TrainOptions
-from flowvane.ml.training_set import TrainingSet
+from flowvane.ml.training_set import TrainingSet, labels_of
 from flowvane.schema.columns import find
 from flowvane.schema.flows import LABEL
+
+BY_VERDICT = "\0"
+"""Starts a label that an analyst's verdict gave. No label of the input can, as the readers take NUL out."""
+BENIGN_BY_VERDICT = BY_VERDICT
 
 _ROWS_SEARCHED_FOR_A_LABEL = 500
 _MOST_VALUES_SEARCHED = 2_000
@@ -49,10 +53,28 @@ class Labels:
     """0 where the user has said that the flows without a label are the benign ones."""
     normal: Sequence[str] = ()
     """The classes that `--normal` names."""
+    by_verdict: dict[str, int] = field(default_factory=dict)
+    """The flows that verdicts have labelled, by their class."""
 
     @property
     def has_attacks(self) -> bool:
         return len(self.classes) > 1
+
+    @property
+    def only_judged(self) -> list[int]:
+        """The attack classes that have no labels but those of verdicts."""
+        return [n for n, name in enumerate(self.classes) if n and self.by_verdict.get(name) == self.totals[n]]
+
+    def without_classes(self, numbers: Collection[int]) -> "Labels":
+        """The flows of these attack classes count as unlabelled."""
+        kept = [number for number in range(len(self.classes)) if number not in numbers]
+        return replace(
+            self,
+            classes=[self.classes[number] for number in kept],
+            spellings={label: kept.index(n) if n in kept else -1 for label, n in self.spellings.items()},
+            totals=[self.totals[number] for number in kept],
+            unlabelled=self.unlabelled + sum(self.totals[number] for number in numbers),
+        )
 
     def numbers(self, flows: pl.DataFrame) -> np.ndarray:
         """Each flow's class, or -1 where it has none."""
@@ -66,6 +88,9 @@ class Labels:
     def of(cls, training_set: TrainingSet, options: TrainOptions) -> "Labels":
         _check_unambiguous(training_set.file_stats)
         counts = training_set.label_counts.copy()
+        # The input's own labels are read as they would be without verdicts.
+        of_verdicts = {label: counts.pop(label) for label in sorted(counts) if label.startswith(BY_VERDICT)}
+        counts[""] += sum(of_verdicts.values())
         normal = normal_names(options.normal, counts)
         has_label_column = any(stats.label_column for stats in training_set.file_stats)
         placeholder = normal_placeholder(normal) if has_label_column and counts[""] else None
@@ -75,7 +100,7 @@ class Labels:
         if spellings:
             classes, numbers = _classes_of(spellings, counts, normal, options)
         else:
-            _check_unlabelled(training_set.sample, options)
+            _check_unlabelled(without(training_set.sample, LABEL), options)
             classes, numbers = ["normal"], np.zeros(0, np.int32)
         totals = np.bincount(numbers, weights=[counts[label] for label in spellings], minlength=len(classes))
         labels = cls(
@@ -86,8 +111,47 @@ class Labels:
             class_without_label=0 if placeholder else -1,
             normal=normal,
         )
+        if of_verdicts:
+            labels = labels._with_verdicts(of_verdicts)
         _check_options_fit(labels, options)
         return labels
+
+    def _with_verdicts(self, counts: Mapping[str, int]) -> "Labels":
+        """`counts` are the flows of each label that verdicts gave. So far they are counted as having none."""
+        classes, totals, spellings = list(self.classes), list(self.totals), dict(self.spellings)
+        by_verdict: Counter[str] = Counter()
+        for label, flows in counts.items():
+            name = label.removeprefix(BY_VERDICT) or classes[0]
+            if class_key(name) not in map(class_key, classes):
+                classes.append(name)
+                totals.append(0)
+            spellings[label] = number = list(map(class_key, classes)).index(class_key(name))
+            totals[number] += flows
+            by_verdict[classes[number]] += flows
+        unlabelled = self.unlabelled
+        if self.class_without_label == 0:
+            totals[0] -= by_verdict.total()
+        else:
+            unlabelled -= by_verdict.total()
+        if not (totals[0] or unlabelled):
+            raise InputError("the verdicts leave no flow that is not an attack; train on logs with normal traffic too")
+        return replace(
+            self,
+            classes=classes,
+            spellings=spellings,
+            totals=totals,
+            unlabelled=unlabelled,
+            by_verdict=dict(by_verdict),
+        )
+
+
+def judged(flows: pl.DataFrame) -> np.ndarray:
+    """Marks the flows whose label is a verdict's."""
+    return labels_of(flows).str.starts_with(BY_VERDICT).to_numpy()
+
+
+def judged_benign(flows: pl.DataFrame) -> np.ndarray:
+    return (labels_of(flows) == BENIGN_BY_VERDICT).to_numpy()
 
 
 def _classes_of(

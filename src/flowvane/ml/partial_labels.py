@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from flowvane.inputs.parsing.numbers import as_text
+from flowvane.ml.classes import judged, judged_benign
 from flowvane.ml.features.selection import Selection, select_features
 from flowvane.ml.features.values import numbers_of
 from flowvane.ml.options import TrainOptions
@@ -42,7 +43,9 @@ def select_partly_labelled(flows: pl.DataFrame, y: np.ndarray, options: TrainOpt
     Among a few labels an honest column may part the classes by chance, but it is not blank where the label is.
     """
     of_all = select_features(flows, None, options.features, options.drop, rows)
-    labelled = y >= 0
+    labelled = (y >= 0) & ~judged(flows)  # no column of the input can be a copy of a verdict
+    if not labelled.any():
+        return of_all
     of_labelled = select_features(flows.filter(labelled), y[labelled] == 0, options.features, options.drop, rows)
     second_labels = {
         name: reason
@@ -55,7 +58,7 @@ def select_partly_labelled(flows: pl.DataFrame, y: np.ndarray, options: TrainOpt
     return Selection(is_number, of_all.left_out | second_labels)
 
 
-def _rest_of_attacks(flows: pl.DataFrame, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+def rest_of_attacks(flows: pl.DataFrame, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Marks the unlabelled flows between the same two hosts, and to the same port, as a good share of attack labels.
 
     `y` is each flow's class, or -1. `weight` is how many flows of the input each stands for.
@@ -194,12 +197,15 @@ def presume(
 ) -> Presumption:
     """`suspect` marks the flows that a host's behaviour has shown not to be normal."""
     benign = y == 0
-    presumed = (y < 0) & ~suspect & ~_rest_of_attacks(flows, y, weight)
+    presumed = (y < 0) & ~suspect & ~rest_of_attacks(flows, y, weight)
     if not (benign | presumed).any():
         presumed = y < 0
-    marked = _like_attacks(flows, y, weight, presumed, is_number, rng)
+    # Verdicts are on the flows that stood out, which are no sample of the normal ones.
+    is_vouched_for = judged_benign(flows)
+    marked = _like_attacks(flows, np.where(is_vouched_for, -1, y), weight, presumed, is_number, rng)
     if marked is None:
         return Presumption(benign | presumed, np.zeros(len(y), bool), is_trusted=False)
     # Either they can show the budget's rate, or all the normal flows together could show little more.
-    is_trusted = bool(benign.sum() * budget >= 1 or benign.sum() >= _MOSTLY * (presumed & ~marked).sum())
+    sampled = (benign & ~is_vouched_for).sum()
+    is_trusted = bool(sampled * budget >= 1 or sampled >= _MOSTLY * (presumed & ~marked).sum())
     return Presumption(benign | (presumed & ~marked if is_trusted else presumed), marked, is_trusted)

@@ -27,6 +27,8 @@ BASELINE_LEADS = BudgetShares(baseline=0.9, least_for_classifier=0.1)
 """A classifier that partial labels have taught must not take from the baseline what it would find without them."""
 FEW_LABELS = BASELINE_LEADS._replace(most_for_classifier=0.1)
 """One that has seen few attacks would spend the baseline's leavings on false alarms alone."""
+ONLY_VERDICTS = BudgetShares(baseline=1.0, least_for_classifier=0.0, most_for_classifier=0.0)
+"""A verdict's flows are one example, however many they are. They must not cost a single false alarm."""
 
 
 def threshold_for(benign_scores: np.ndarray, budget: float) -> float:

@@ -1,7 +1,7 @@
 """Reads the input into a training set: each partition is parsed and kept, and one sample is drawn from them all."""
 
 from collections import Counter
-from functools import reduce
+from functools import partial, reduce
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ from flowvane.inputs.reader import Reader
 from flowvane.inputs.stats import ROW, ReadStats
 from flowvane.ml.training_set import FlowPartition, TrainingSet, conformed, count_labels, labels_of
 from flowvane.pipeline.partitioning import merge_stats, partition_readers
+from flowvane.pipeline.verdict_labels import VerdictLabels
 
 SAMPLE_ROWS = 600_000
 _SAMPLE_CELLS = 24_000_000
@@ -33,6 +34,8 @@ class _Summary(NamedTuple):
     label_counts: Counter[str]
     template: pl.DataFrame
     domain_uses: list[pl.DataFrame]
+    carriers: list[pl.DataFrame]
+    """See `VerdictLabels.carriers_in`."""
 
 
 class _Parsed(NamedTuple):
@@ -40,11 +43,18 @@ class _Parsed(NamedTuple):
     summary: _Summary
 
 
-def read_training_set(reader: Reader, seed: int, cluster: Cluster | None = None) -> TrainingSet:
-    parsed = partition_readers(reader, cluster).derive(_parse)
+def read_training_set(
+    reader: Reader, seed: int, cluster: Cluster | None = None, verdicts: VerdictLabels | None = None
+) -> TrainingSet:
+    parsed = partition_readers(reader, cluster).derive(partial(_parse, verdicts))
     summaries = list(parsed.each(lambda each, _: each.summary))
     if parsed.remote:
         merge_stats(reader, [summary.file_stats for summary in summaries])
+    if verdicts:
+        # A pass of its own, as a flow's name may come later, or to another worker.
+        carriers = [part for summary in summaries for part in summary.carriers]
+        parsed = parsed.derive(partial(_label, verdicts, pl.concat(carriers) if carriers else None))
+        summaries = list(parsed.each(lambda each, _: each.summary))
     template = reduce(conformed, (summary.template for summary in summaries if summary.template.width))
     partitions = parsed.derive(lambda each, _: FlowPartition(each.buffer, template))
 
@@ -57,7 +67,7 @@ def read_training_set(reader: Reader, seed: int, cluster: Cluster | None = None)
     return TrainingSet(sample, label_counts, reader.file_stats, partitions, domain_uses)
 
 
-def _parse(reader: Reader, _: int) -> _Parsed:
+def _parse(verdicts: VerdictLabels | None, reader: Reader, _: int) -> _Parsed:
     label_counts: Counter[str] = Counter()
 
     def counted(batch: pl.DataFrame) -> pl.DataFrame:
@@ -66,10 +76,29 @@ def _parse(reader: Reader, _: int) -> _Parsed:
         return batch
 
     uses = GrowingTable(USES)
-    reader.on_names = lambda records: uses.add(domains_used(name_events_of(records, None)))
+    carriers = []
+
+    def note_names(records: pl.DataFrame) -> None:
+        uses.add(domains_used(name_events_of(records, None)))
+        if verdicts:
+            carriers.append(verdicts.carriers_in(records))
+
+    reader.on_names = note_names
     batches = rebatched(without(batch, ROW) for batch in reader.batches())
     buffer = SpillBuffer(map(counted, batches), may_spill=not is_frame(reader.flows))
-    return _Parsed(buffer, _Summary(reader.file_stats, label_counts, buffer.template, uses.parts))
+    return _Parsed(buffer, _Summary(reader.file_stats, label_counts, buffer.template, uses.parts, carriers))
+
+
+def _label(verdicts: VerdictLabels, carriers: pl.DataFrame | None, parsed: _Parsed, _: int) -> _Parsed:
+    label_counts: Counter[str] = Counter()
+
+    def labelled(batch: pl.DataFrame) -> pl.DataFrame:
+        batch = verdicts.labelled(batch, carriers)
+        label_counts.update(count_labels(batch))
+        return batch
+
+    buffer = SpillBuffer(map(labelled, parsed.buffer.frames("Labelling")))
+    return _Parsed(buffer, parsed.summary._replace(label_counts=label_counts, template=buffer.template, carriers=[]))
 
 
 def _draw_sample(

@@ -6,6 +6,7 @@
 4. Run the detections over the training logs, to learn what they hold and how many incidents to expect.
 """
 
+import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
@@ -17,13 +18,13 @@ import numpy as np
 from flowvane.addresses import HomeNetworks, find_home
 from flowvane.compute.cluster import connected
 from flowvane.compute.threads import serial_blas
-from flowvane.errors import InputError, TrainingError, notices
+from flowvane.errors import InputError, TrainingError, listed, notices
 from flowvane.history.connections import has_hosts
 from flowvane.history.known import USES, known_destinations
 from flowvane.inputs.options import ReadOptions
 from flowvane.inputs.reader import Flows, Reader
 from flowvane.ml.baseline import FEWEST_ROWS, fit_baseline
-from flowvane.ml.classes import Labels
+from flowvane.ml.classes import Labels, judged_benign
 from flowvane.ml.classifier.best import VALIDATION_SHARE
 from flowvane.ml.classifier.fit import Classifier, fit_classifier
 from flowvane.ml.costs import Costs, cost_table
@@ -32,13 +33,14 @@ from flowvane.ml.features.values import row_hashes
 from flowvane.ml.labelled_flows import LabelledFlows
 from flowvane.ml.model import Model
 from flowvane.ml.options import TrainOptions, as_names, as_values, as_widths
-from flowvane.ml.partial_labels import presume, select_partly_labelled
+from flowvane.ml.partial_labels import presume, rest_of_attacks, select_partly_labelled
 from flowvane.ml.scoring import score_flows
 from flowvane.ml.sketch import extended, sketch_of
 from flowvane.ml.thresholds import (
     BASELINE_LEADS,
     CLASSIFIER_LEADS,
     FEW_LABELS,
+    ONLY_VERDICTS,
     BudgetShares,
     attack_threshold,
     calibrate,
@@ -49,7 +51,9 @@ from flowvane.ml.training_set import FlowPartition, TrainingSet
 from flowvane.pipeline.detector import Detector
 from flowvane.pipeline.host_activity import HostActivity
 from flowvane.pipeline.sampling import read_training_set
+from flowvane.pipeline.verdict_labels import VerdictLabels
 from flowvane.schema.training import BaselineRecord, ModelsRecord, OptionsRecord, TrainingRecord
+from flowvane.wording import counted
 
 _FEW_UNLABELLED = 0.1  # with a smaller share of the flows, the labels are as good as complete
 _FEW_ATTACK_LABELS = 1_000
@@ -71,6 +75,7 @@ def train(
     false_alarms: float = 0.001,
     home_net: str | Sequence[str] | None = None,
     costs: Costs | None = None,
+    store: str | os.PathLike[str] | None = None,
     timezone: str = "UTC",
     since: str | datetime | None = None,
     until: str | datetime | None = None,
@@ -79,7 +84,7 @@ def train(
 ) -> Detector:
     """Learn a detector from paths, or from a Polars or pandas frame. The options are those of `flowvane train`.
 
-    `normal` is a class or a list of them.
+    `normal` is a class or a list of them. The verdicts in `store` label the flows that have no label.
     `client` is a Dask client to use instead of connecting to the address `cluster`.
     """
     options = TrainOptions(
@@ -97,13 +102,15 @@ def train(
         home_net=as_names(home_net),
         costs=None if costs is None else cost_table(costs),
     )
+    verdicts = None if store is None else VerdictLabels.read(Path(store))
     reading = ReadOptions(label, timezone=timezone, since=since, until=until)
     reader = Reader(flows, replace(reading, features=options.features, drop=options.drop, with_names=True))
     with connected(cluster, client) as workers:
-        return fit_detector(read_training_set(reader, seed, workers), options)
+        return fit_detector(read_training_set(reader, seed, workers, verdicts), options, verdicts)
 
 
-def fit_detector(training_set: TrainingSet, options: TrainOptions) -> Detector:
+def fit_detector(training_set: TrainingSet, options: TrainOptions, verdicts: VerdictLabels | None = None) -> Detector:
+    """`verdicts` are those that have labelled the training set."""
     sample = training_set.sample
     labels = Labels.of(training_set, options)
     y = labels.numbers(sample)
@@ -112,12 +119,18 @@ def fit_detector(training_set: TrainingSet, options: TrainOptions) -> Detector:
             raise InputError("--home-net is for a sensor's flows, with time, src_ip and dst_ip; leave it out")
         return _Training(training_set, labels, y, options, home=None).detector(suspect=np.zeros(len(y), bool))
 
+    if verdicts and not labels.by_verdict:
+        _warn_of_no_match(verdicts.count)
     home = find_home(sample, options.home_net)
     activity = HostActivity(training_set, labels, home)
-    suspect = activity.suspect_flows(sample, among=y <= 0)
+    suspect = activity.suspect_flows(sample, among=y <= 0) & ~judged_benign(sample)
     suspect &= ~_without(y <= 0, suspect)  # so that the record counts only those that are left out
     detector = _Training(training_set, labels, y, options, home).detector(suspect)
-    detector.destinations = known_destinations(USES.merge([*activity.address_uses, *training_set.domain_uses]))
+    uses = USES.merge([*activity.address_uses, *training_set.domain_uses])
+    if verdicts:
+        uses = verdicts.without_attacks(uses)
+        detector.training["verdicts"] = {"standing": verdicts.count, "rows": labels.by_verdict}
+    detector.destinations = known_destinations(uses)
     detector.past = activity.past
     review = activity.review(detector)
     detector.training["hosts"] = {
@@ -130,6 +143,16 @@ def fit_detector(training_set: TrainingSet, options: TrainOptions) -> Detector:
         "unusual_share": review.unusual_share,
     }
     return detector
+
+
+def _warn_of_no_match(verdicts: int) -> None:
+    if verdicts:
+        notices.warning(
+            f"the store's {counted(verdicts, 'verdict')} labelled no flow; a verdict labels only the flows of its "
+            "incident, so train on logs of the same network and time"
+        )
+    else:
+        notices.warning("the store holds no verdicts, so it labelled no flow")
 
 
 def _without(normal: np.ndarray, suspect: np.ndarray) -> np.ndarray:
@@ -161,16 +184,34 @@ class _Training:
 
     def detector(self, suspect: np.ndarray) -> Detector:
         """`suspect` marks the flows of the sample that the baseline must not take for normal, whatever their label."""
-        rng = np.random.default_rng(self.options.seed)
         with serial_blas():
-            if not self.classifies:
-                fitted = self._fit_baseline_alone(_without(self._evenly_sampled(self.y <= 0), suspect), rng)
-            elif (self.y < 0).any():
-                fitted = self._fit_partly_labelled(suspect, rng)
-            else:
-                fitted = self._fit_labelled(suspect, rng)
+            fitted = self._fit(suspect)
         sketch = fitted.sketch if self.training_set.is_whole else self._sketch_of_all(fitted.model.is_number)
         return Detector(**vars(fitted.model), training=self._record(fitted.record), sketch=sketch)
+
+    def _fit(self, suspect: np.ndarray) -> _Fitted:
+        rng = np.random.default_rng(self.options.seed)
+        if not self.classifies:
+            return self._fit_baseline_alone(_without(self._evenly_sampled(self.y <= 0), suspect), rng)
+        fitted = self._fit_partly_labelled(suspect, rng) if (self.y < 0).any() else self._fit_labelled(suspect, rng)
+        if not (mistaken := self._mistaken_classes(fitted.model, suspect)):
+            return fitted
+        notices.info(
+            f"one by one, the flows judged as {listed(self.labels.classes[number] for number in mistaken)} look like "
+            "normal ones, so no classifier learns them; they are still not learned as normal"
+        )
+        labels = self.labels.without_classes(mistaken)
+        rest = replace(self, labels=labels, y=labels.numbers(self.training_set.sample))
+        return rest._fit(suspect | np.isin(self.y, mistaken))
+
+    def _mistaken_classes(self, model: Model, suspect: np.ndarray) -> list[int]:
+        """Those of verdicts that the classifier also sees in a normal flow, as a guessed password in a mistyped one."""
+        if not (self.labels.only_judged and model.has_classifier) or self.options.wants_classifier:
+            return []
+        sample = self.training_set.sample
+        normal = (self.y <= 0) & ~suspect & ~rest_of_attacks(sample, self.y, self.training_set.sample_weights)
+        named = score_flows(model, sample).named_class()[normal]
+        return [number for number in self.labels.only_judged if number in named]
 
     def _fit_labelled(self, suspect: np.ndarray, rng: np.random.Generator) -> _Fitted:
         labelled = LabelledFlows.of(
@@ -212,7 +253,7 @@ class _Training:
                 model.thresholds["novelty"] = max(model.thresholds["novelty"], least)
             least = attack_threshold(scores.alert_score, scores.baseline_alerts(model), options.false_alarms, shares)
             model.thresholds["attack"] = max(model.thresholds["attack"], least)
-        if shares is FEW_LABELS:
+        if shares in (FEW_LABELS, ONLY_VERDICTS):
             # So few labels say nothing of the flows between them and the normal ones, which must not alert on a guess.
             of_attacks = np.median(score_flows(model, sample.filter(self.y > 0)).alert_score)
             model.thresholds["attack"] += max(float(of_attacks) - model.thresholds["attack"], 0) / 2
@@ -221,6 +262,8 @@ class _Training:
 
     def _shares(self, is_trusted: bool) -> BudgetShares:
         """For partial labels."""
+        if len(self.labels.only_judged) == len(self.labels.classes) - 1:
+            return ONLY_VERDICTS
         if is_trusted and self.labels.unlabelled < _FEW_UNLABELLED * self.training_set.label_counts.total():
             return CLASSIFIER_LEADS
         return FEW_LABELS if sum(self.labels.totals[1:]) < _FEW_ATTACK_LABELS else BASELINE_LEADS

@@ -120,6 +120,13 @@ class HostsRecord(TypedDict):
     """Of the everyday flows in the training logs, as the check for drift counts them."""
 
 
+class VerdictsRecord(TypedDict):
+    standing: int
+    """How many verdicts the store held."""
+    rows: dict[str, int]
+    """The flows that they labelled, by class."""
+
+
 class ModelsRecord(TypedDict):
     """The part that describes the classifier and the baseline."""
 
@@ -145,6 +152,8 @@ class TrainingRecord(ModelsRecord):
     """The flows of each class, and the unlabelled ones."""
     benign_classes: NotRequired[list[str]]
     """Present where `--normal` named several."""
+    verdicts: NotRequired[VerdictsRecord]
+    """Present where `--store` was given."""
     sample_rows: NotRequired[int]
     """Present where the input was too large to be its own sample."""
     hosts: NotRequired[HostsRecord]
