@@ -7,9 +7,9 @@ import numpy as np
 
 from flowvane.detections.interface import Scope
 from flowvane.errors import listed
+from flowvane.outputs import incident_wording as wording
 from flowvane.pipeline.detect import DetectResult
 from flowvane.pipeline.timeline import SLOT_SECONDS, Timeline
-from flowvane.report import incident_wording as wording
 from flowvane.report.page import Bullets, Cell, Chart, Charts, Page, Section, Series, Table
 from flowvane.schema.incidents import HostRank, Incident, Severity, Summary
 from flowvane.wording import counted
@@ -89,6 +89,8 @@ def left_out(summary: Summary) -> list[str]:
             f"The allow-list suppressed {counted(summary['allowed'], 'incident')} and "
             f"{counted(summary['allowed_flows'], 'flow')} in all."
         )
+    if like_benign := summary["like_benign"]:
+        lines.append(f"Verdicts in the store excused {counted(like_benign, 'incident')}.")
     if summary["skipped"]:
         lines.append(f"{counted(summary['skipped'], 'malformed record')} could not be read.")
     return lines
