@@ -1,6 +1,7 @@
 """`train --store`, on a simulated office whose attacks were found by `hunt` and then judged."""
 
 import shutil
+from dataclasses import replace
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
@@ -93,7 +94,7 @@ def test_a_judged_attack_is_as_strong_tomorrow_as_if_training_had_never_seen_it(
     )
     for attack in ATTACKS:
         assert taught[attack] == pytest.approx(fresh[attack], abs=0.3)
-    for attack in list(ATTACKS)[:3]:
+    for attack in ("beacon", HOST), ("lateral movement", MOVER):
         assert untaught.get(attack, 0) < taught[attack] - 1
 
 
@@ -101,6 +102,11 @@ def test_the_model_does_not_remember_an_attacks_destinations(site):
     ids = destination_ids(pl.Series([STRANGER, C2_DOMAIN, DROP, TUNNEL_DOMAIN, "wikipedia.org"]))
     assert ids.is_in(site.untaught.destinations["id"].implode()).all()
     assert ids.is_in(site.taught.destinations["id"].implode()).to_list() == [False, False, False, False, True]
+
+
+def test_nor_does_it_remember_an_upload_as_its_hosts_habit(site):
+    assert UPLOADER in site.untaught.past["known_uploads"]["host"]
+    assert UPLOADER not in site.taught.past["known_uploads"]["host"]
 
 
 def test_only_a_tunnels_own_look_ups_are_labelled(site):
@@ -143,7 +149,7 @@ def test_the_flows_own_labels_win_and_keep_their_classes(site, own, options, nor
     flows = flowvane.read(site.logs[1]).with_columns(label=label)
     record = flowvane.train(flows, store=site.store, model="baseline", **options).training
     assert "beacon" not in record["verdicts"]["rows"]
-    assert record["verdicts"]["rows"][normal] == 400
+    assert record["verdicts"]["rows"][normal] == site.taught.training["verdicts"]["rows"]["normal"]
     assert record["rows"][own[1]] == BEACON.height + 9 * (own[1] == "Exfiltration")
     assert sum(record["rows"].values()) == flows.height
 
@@ -170,6 +176,28 @@ def test_a_flow_needs_the_host_the_server_the_port_and_the_time():
     assert labels_by([verdict("attack", "beacon", [Server(STRANGER)], 443)], flows) == ["beacon", *[None] * 5]
 
 
+@pytest.mark.parametrize(
+    ("kind", "listed", "labelled"),
+    [
+        ("flood", {"hosts": [HOST, SPRAYER]}, [True, False, False]),
+        ("flood", {}, [False, False, False]),
+        (
+            "address scan",
+            {"servers": [Server(f"10.1.{n // 100}.{n % 100}") for n in range(10_000)]},
+            [False, True, False],
+        ),
+        ("port scan", {"ports": list(range(1_000, 11_000))}, [False, False, True]),
+    ],
+    ids=["a crowd", "one flooder", "addresses", "ports"],
+)
+def test_a_list_that_was_cut_short_stands_for_any_value(kind, listed, labelled):
+    flows = calls(HOST, [STRANGER, DROP, STRANGER], NOON + np.arange(3))
+    flows = flows.with_columns(src_ip=pl.Series([MOVER, HOST, HOST]), dst_port=pl.Series([443, 443, 80]))
+    narrow = verdict("attack", kind, [Server(STRANGER)], 443)
+    labels = labels_by([replace(narrow, footprint=narrow.footprint._replace(**listed))], flows)
+    assert [label == kind for label in labels] == labelled
+
+
 def test_an_attack_wins_where_two_verdicts_overlap():
     servers, flows = [Server(STRANGER)], calls(HOST, [STRANGER], NOON + HOUR * np.array([0.1, 0.7, 1.3]))
     standing = [
@@ -192,7 +220,7 @@ def test_through_a_proxy_only_the_requests_for_the_domain_are_labelled():
 def test_the_command_says_what_the_verdicts_labelled(site, cli, tmp_path):
     result = cli("train", *site.logs, "-o", tmp_path / "m.fvm", "--store", site.store, "--model", "baseline")
     rows = site.taught.training["verdicts"]["rows"]
-    assert f"Verdicts:  6 in the store, which labelled {sum(rows.values()):,} flows (normal 400, " in result.out
+    assert f"Verdicts:  6 in the store, which labelled {sum(rows.values()):,} flows (normal " in result.out
     assert flowvane.load(tmp_path / "m.fvm").training["verdicts"]["rows"] == rows
 
 

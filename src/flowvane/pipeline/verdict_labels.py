@@ -8,6 +8,7 @@ import polars as pl
 from flowvane.errors import InputError, listed
 from flowvane.history.connections import REQUIRED_COLUMNS, connections_of, has_hosts
 from flowvane.history.known import destination_ids
+from flowvane.incidents.buckets import MOST_DISTINCT
 from flowvane.ml.classes import BENIGN_BY_VERDICT, BY_VERDICT
 from flowvane.reputation.domains import domains_of
 from flowvane.schema.flows import LABEL, UTC_TIME
@@ -19,6 +20,7 @@ from flowvane.store.verdicts import verdicts
 _SLACK = pl.duration(seconds=2)
 _ENDS = ["host", "src_port", "peer", "port"]
 _CLASSIFIER_SUFFIX = " flows"
+_FLOOD = "flood"
 _IS_IN_TIME = pl.col("time").is_between(pl.col("first_seen") - _SLACK, pl.col("last_seen") + _SLACK)
 _SCHEMA = pl.Schema(
     {
@@ -26,12 +28,14 @@ _SCHEMA = pl.Schema(
         "first_seen": UTC_TIME,
         "last_seen": UTC_TIME,
         "is_indirect": pl.Boolean(),
+        "matched_by": pl.List(pl.String),
         "host": pl.List(pl.String),
         "peer": pl.List(pl.String),
         "domain": pl.List(pl.String),
         "port": pl.List(pl.Int64),
     }
 )
+_NONE_JUDGED = pl.DataFrame(schema=dict.fromkeys(("row", "verdict"), pl.get_index_type()))
 
 
 class VerdictLabels:
@@ -40,7 +44,8 @@ class VerdictLabels:
     def __init__(self, standing: Sequence[Verdict]) -> None:
         self.count = len(standing)
         self._verdicts = pl.DataFrame(list(map(_row, standing)), _SCHEMA, orient="row").with_row_index("verdict")
-        self._direct = self._verdicts.filter(~pl.col("is_indirect"))
+        direct = self._verdicts.filter(~pl.col("is_indirect"))
+        self._direct = direct.partition_by("matched_by")
         # The resolver or the proxy passes the same names on.
         self._indirect = self._verdicts.filter("is_indirect").with_columns(pl.concat_list("host", "peer"))
 
@@ -63,12 +68,15 @@ class VerdictLabels:
                 f"--store is for a sensor's flows, with the columns {listed(REQUIRED_COLUMNS)}; leave it out"
             )
         connections = connections_of(flows, None).select("row", "time", "end", *_ENDS)
-        judged = [_covered(connections, self._direct, ["host", "peer", "port"]).select("row", "verdict")]
+        judged = [
+            _covered(connections, alike, alike["matched_by"][0].to_list()).select("row", "verdict")
+            for alike in self._direct
+        ]
         if carriers is not None:
             is_open = pl.col("asked_at").is_between(pl.col("time") - _SLACK, pl.col("end") + _SLACK)
             judged.append(connections.join(carriers, on=_ENDS).filter(is_open).select("row", "verdict"))
         chosen = (
-            pl.concat(judged)
+            pl.concat([_NONE_JUDGED, *judged])
             .join(self._verdicts.select("verdict", LABEL), on="verdict")
             .sort(pl.col(LABEL) == BENIGN_BY_VERDICT, LABEL)
             .unique("row", keep="first")
@@ -98,11 +106,24 @@ def _row(verdict: Verdict) -> tuple[object, ...]:
         verdict.first_seen,
         verdict.last_seen,
         footprint.is_indirect,
+        _matched_by(verdict),
         _distinct(footprint.hosts),
         _distinct(peer for peer, _, _ in footprint.servers),
         _distinct(domain for _, _, domain in footprint.servers),
         list(set(footprint.ports)),
     )
+
+
+def _matched_by(verdict: Verdict) -> list[str]:
+    """The columns of which the footprint lists every value. Of a crowd, or of a vast scan, it has only the first."""
+    footprint = verdict.footprint
+    is_crowd = verdict.kind == _FLOOD and len(footprint.hosts) > 1
+    is_whole = {
+        "host": not is_crowd,
+        "peer": is_crowd or len(footprint.servers) < MOST_DISTINCT,
+        "port": len(footprint.ports) < MOST_DISTINCT,
+    }
+    return [column for column, whole in is_whole.items() if whole]
 
 
 def _distinct(values: Iterable[str | None]) -> list[str]:
