@@ -36,7 +36,7 @@ def beacon(host, server, name=None, day=0, hours=8, sleep=60, port=443):
 
 
 def scan(host, target=SERVER, day=0, ports=400):
-    return intrusion.port_scan(host, target, MIDNIGHT + day * DAY + 3 * HOUR + np.arange(ports) / 20, rng(day))
+    return intrusion.port_scan(host, target, MIDNIGHT + day * DAY + 9 * HOUR + np.arange(ports) / 20, rng(day))
 
 
 class Site:

@@ -14,7 +14,7 @@ import pytest
 from mock_receiver import MockReceiver
 from polars.testing import assert_frame_equal
 from simulated_office import MIDNIGHT, rng
-from stored_office import ANN, BOB, HOME, IMPLANT, SERVER, Site, beacon, scan
+from stored_office import ANN, BOB, HOME, IMPLANT, SERVER, UPDATER, Site, beacon, scan
 
 import flowvane
 from flowvane.errors import FlowvaneError
@@ -119,11 +119,8 @@ def test_an_incident_early_in_a_large_input_still_has_its_flows(site, monkeypatc
     monkeypatch.setattr(sampler, "_RECENT_RECORDS", 10)
     early, late = (
         site.logs(beacon(ANN, IMPLANT[0]) + scan(BOB)),
-        site.logs(beacon(SERVER, "198.18.7.7", day=1, hours=1)),
+        site.logs(beacon(SERVER, *UPDATER, day=1, hours=1)),
     )
-    monkeypatch.setattr("flowvane.inputs.small_files.SMALL_FILE_BYTES", 0, raising=False)
-    with open_store(site.path, create=True):
-        pass
     site.hunt((early, late))
     samples = {each.record["host"]: site.do(sample_of, each.number) for each in site.stored()}
     assert samples[ANN]["time"].dt.hour().n_unique() == samples[ANN].height == 8
@@ -198,9 +195,10 @@ def test_a_run_tells_what_it_read_what_it_could_not_see_and_why_it_failed(site):
 def test_a_kill_loses_no_verdict_that_was_confirmed(site):
     ids = [each["id"] for each in site.hunt(scan(ANN) + scan(BOB, "10.0.0.6")).incidents]
     analyst = (
-        "import itertools, sys\nfrom flowvane.store.database import open_store\n"
+        "import itertools, sys, time\nfrom flowvane.store.database import open_store\n"
         "from flowvane.store.verdicts import judge\nwith open_store(sys.argv[1]) as store:\n"
         "  for n in itertools.count(): print(*judge(store, sys.argv[2:], ['attack', 'benign'][n % 2]), flush=True)"
+        "; time.sleep(0.01)"
     )
     with subprocess.Popen([sys.executable, "-c", analyst, site.path, *ids], stdout=subprocess.PIPE) as process:
         confirmed = process.stdout.readline().split()

@@ -66,7 +66,11 @@ def test_a_real_beacon_shows_on_the_judged_host_even_at_the_updaters_pace(site):
 def test_a_benign_address_is_so_only_on_its_port_and_for_its_kind(site):
     site.hunt(beacon(ANN, UPDATER[0]))
     judge_all(site, "benign")
-    events = beacon(ANN, UPDATER[0], day=1) + beacon(BOB, UPDATER[0], day=1, port=4444) + upload(EVE, 1, 3e9)
+    events = (
+        beacon(ANN, UPDATER[0], day=1)
+        + beacon(BOB, UPDATER[0], day=1, port=4444)
+        + upload(EVE, 1, 3e9, (UPDATER[0], None))
+    )
     assert shown(site.hunt(events)) == [("beacon", BOB), ("exfiltration", EVE)]
 
 

@@ -4,7 +4,7 @@ A service that is benign on one host is so on all. Anything else is benign only 
 and ports again, and not much worse. So no verdict makes a host as such trusted.
 """
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from ipaddress import ip_network
 
@@ -14,9 +14,8 @@ from flowvane.reputation.domains import KNOWN, POPULAR, standing_of
 from flowvane.schema.verdicts import Footprint, Server, Verdict
 
 _MUCH_WORSE = 1.5  # Nearly three times the count.
-_MOST_SERVERS_KNOWN_ONE_BY_ONE = 20  # A sweep meets other hosts each time, in the same subnets.
-_MOST_PORTS_KNOWN_ONE_BY_ONE = 20
-_LEAST_KNOWN_SHARE = 0.8
+_SWEEP = 20  # With more servers it meets others each time, in the same subnets, and likewise with ports.
+_MOST_SERVERS_OF_A_CROWD = 3
 _MOST_SUBJECTS = 1_000
 
 
@@ -69,40 +68,40 @@ class Lessons:
         return verdicts[0] if server.domain or ports.issuperset(footprint.ports) else None
 
     def _of_habit(self, host: str, footprint: Footprint, score: float) -> Verdict | None:
-        verdicts = self._on(host, footprint)
-        benign = [each for each in verdicts if each.judgement == "benign" and score <= each.score + _MUCH_WORSE]
-        if not benign:
-            return None
-        destinations = {server.destination for server in footprint.servers}
+        verdicts, destinations = self._on(host, footprint), _destinations(footprint)
         for attack in (each.footprint for each in verdicts if each.judgement == "attack"):
-            if _destinations([attack]) & destinations and not set(attack.ports).isdisjoint(footprint.ports):
+            if _destinations(attack) & destinations and not set(attack.ports).isdisjoint(footprint.ports):
                 return None
-        known = [verdict.footprint for verdict in benign]
-        return benign[0] if _has_known_servers(destinations, known) and _has_known_ports(footprint, known) else None
+        alike = [
+            verdict
+            for verdict in verdicts
+            if verdict.judgement == "benign"
+            and score <= verdict.score + _MUCH_WORSE
+            and _is_of(host, verdict.footprint)
+            and _has_ports_of(footprint, verdict.footprint)
+        ]
+        new = destinations.difference(*(_destinations(verdict.footprint) for verdict in alike))
+        if len(destinations) > _SWEEP:
+            swept = (each.footprint for each in alike if len(each.footprint.servers) > _SWEEP)
+            new = set(map(_subnet, new)).difference(*(map(_subnet, _destinations(each)) for each in swept))
+        return alike[0] if alike and not new else None
 
 
-def _destinations(footprints: Iterable[Footprint]) -> set[str]:
-    return {server.destination for footprint in footprints for server in footprint.servers}
+def _destinations(footprint: Footprint) -> set[str]:
+    return {server.destination for server in footprint.servers}
 
 
-def _has_known_servers(destinations: set[str], known: list[Footprint]) -> bool:
-    if destinations <= _destinations(known):
-        return True
-    sweeps = _destinations(each for each in known if len(each.servers) > _MOST_SERVERS_KNOWN_ONE_BY_ONE)
-    return bool(sweeps) and set(map(_subnet, destinations - _destinations(known))) <= set(map(_subnet, sweeps))
+def _is_of(host: str, footprint: Footprint) -> bool:
+    """Among many hosts and many servers, nothing says that this host reached all of those."""
+    return host == footprint.hosts[0] or len(_destinations(footprint)) <= _MOST_SERVERS_OF_A_CROWD
+
+
+def _has_ports_of(footprint: Footprint, judged: Footprint) -> bool:
+    return set(footprint.ports) <= set(judged.ports) or min(len(footprint.ports), len(judged.ports)) > _SWEEP
 
 
 def _subnet(destination: str) -> str:
-    if ":" in destination:
-        try:
-            return str(ip_network((destination, 64), strict=False))
-        except ValueError:
-            return destination
-    network, _, last = destination.rpartition(".")
-    return network if last.isdecimal() else destination
-
-
-def _has_known_ports(footprint: Footprint, known: list[Footprint]) -> bool:
-    ports = set(footprint.ports)
-    new = ports.difference(*(each.ports for each in known))
-    return not new or (len(ports) > _MOST_PORTS_KNOWN_ONE_BY_ONE and len(new) <= (1 - _LEAST_KNOWN_SHARE) * len(ports))
+    try:
+        return str(ip_network((destination, 64 if ":" in destination else 24), strict=False))
+    except ValueError:
+        return destination

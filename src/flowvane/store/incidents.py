@@ -127,6 +127,7 @@ def _put(store: Store, run: int, case: Case, row: sqlite3.Row | None) -> int:
     new = _Sighting(incident["first_seen"], incident["last_seen"], incident["flows"], incident["score"])
     earlier = [_Sighting(*each) for each in json.loads(row["sightings"])] if row else []
     if row and row["run"] != run and any(each.holds(new) for each in earlier):
+        store.run("UPDATE incidents SET reported_as = ? WHERE number = ?", incident["id"], row["number"])
         return row["number"]
     apart = [each for each in earlier if not each.overlaps(new)]
     sightings = sorted([*apart, new])[-_MOST_SIGHTINGS:]
