@@ -173,7 +173,7 @@ class Detection(ABC):
 
 
 class HistoryDetection(Detection):
-    """It judges the whole history whenever incidents are asked for, so what comes later can change its verdict."""
+    """It judges the whole history whenever incidents are asked for, so what comes later can change its findings."""
 
     scope = Scope.HISTORY
     covers: ClassVar[tuple[str, ...]] = ()
