@@ -42,7 +42,10 @@ class Campus:
         """The popular ones first. Each has a name and two addresses."""
         rng = np.random.default_rng(0)
         popular = list(warning_list("tranco10k"))
-        domains = [*rng.permutation(popular), *rng.permutation(warning_list("tranco"))[: SITES - len(popular)]]
+        domains = [
+            *rng.permutation(popular),
+            *rng.permutation(warning_list("tranco").to_list())[: SITES - len(popular)],
+        ]
         prefixes = rng.choice(["www.", "cdn.", "api.", "static.", ""], SITES)
         addresses = {which: events.public_addresses(SITES, rng) for which in ("first", "second")}
         return pl.DataFrame({"name": pl.Series(prefixes) + pl.Series(list(map(str, domains))), **addresses})

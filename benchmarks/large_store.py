@@ -77,7 +77,9 @@ def _varied(case: Case, number: int, campus: Campus, rng: np.random.Generator) -
     incident, footprint = case.incident, case.footprint
     host, site = campus.hosts[int(rng.integers(len(campus.hosts)))], campus.sites.row(20_000 + number, named=True)
     later, score = timedelta(days=int(rng.integers(DAYS))), round(float(1 + rng.exponential(2)), 3)
-    times = {end: f"{datetime.fromisoformat(incident[end]) + later:{TIME_FORMAT}}" for end in ("first_seen", "last_seen")}
+    times = {
+        end: f"{datetime.fromisoformat(incident[end]) + later:{TIME_FORMAT}}" for end in ("first_seen", "last_seen")
+    }
     incident = incident | times | {"id": f"{number:016x}", "host": host, "score": score, "severity": severity_of(score)}
     footprint = footprint._replace(hosts=[host])
     if incident["names"]:

@@ -56,3 +56,8 @@ def as_parquet(frame: pl.DataFrame) -> bytes:
 def detached(frame: pl.DataFrame) -> pl.DataFrame:
     """A copy. Strings point into their whole batch, which a few kept rows would otherwise keep alive."""
     return pl.read_parquet(as_parquet(frame))
+
+
+def with_own_text(frame: pl.DataFrame) -> pl.DataFrame:
+    """Like `detached`, but far quicker, for a flat frame that is no slice of another."""
+    return frame.with_columns(pl.col(pl.String) + "").rechunk()

@@ -15,6 +15,8 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_MOST_ITEMS_UNDER_WAY = 3
+
 _state = threading.local()
 
 
@@ -79,3 +81,18 @@ def one_ahead(items: Iterable[Item]) -> Iterator[Item]:
             coming = pool.submit(next, source, done)
             yield item
             item = coming.result()
+
+
+def in_two_stages(first: Callable[[Item], Result], second: Callable[[Result], None], items: Iterable[Item]) -> None:
+    """`second(first(item))` for each item in order, with a thread for each stage, while the caller makes the items."""
+    waiting: deque[Future[None]] = deque()
+    with ExitStack() as stack:
+        pools = [ThreadPoolExecutor(1, thread_name_prefix=f"flowvane-stage-{number}") for number in (1, 2)]
+        for pool in pools:
+            stack.callback(pool.shutdown, cancel_futures=True)
+        for item in items:
+            waiting.append(pools[1].submit(lambda result: second(result.result()), pools[0].submit(first, item)))
+            while len(waiting) > _MOST_ITEMS_UNDER_WAY or (waiting and waiting[0].done()):
+                waiting.popleft().result()
+        for task in waiting:
+            task.result()

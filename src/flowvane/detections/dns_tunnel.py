@@ -12,6 +12,7 @@ from flowvane.history import lookups
 from flowvane.history.channels import CHANNELS
 from flowvane.history.connections import OF_A_FLOW
 from flowvane.history.destinations import Destinations
+from flowvane.history.digest import Digest
 from flowvane.history.history import History
 from flowvane.history.lookups import DAY, DIFFERENT, NO_LOOKUPS
 from flowvane.history.name_batch import NameBatch
@@ -83,10 +84,10 @@ class DnsTunnel(HistoryDetection):
         ),
     )
 
-    def note_names(self, names: NameBatch, history: History) -> None:
+    def note_names(self, names: NameBatch, digest: Digest) -> None:
         carriers = _carriers(names.lookups)
         if carriers.height:
-            history.add(SUBDOMAINS, lookups.in_slots(carriers, "name", DAY // 2))
+            digest.add(SUBDOMAINS, lookups.in_slots(carriers, "name", DAY // 2))
 
     def blind_spot(self, history: History) -> str | None:
         return None if history.has_lookups else NO_LOOKUPS

@@ -11,6 +11,7 @@ from flowvane.detections.suspicion import IS_STRANGER
 from flowvane.errors import listed
 from flowvane.history import lookups
 from flowvane.history.connections import OF_A_FLOW
+from flowvane.history.digest import Digest
 from flowvane.history.history import History
 from flowvane.history.lookups import DAY, DIFFERENT, HOUR
 from flowvane.history.name_batch import NameBatch
@@ -62,10 +63,10 @@ class GeneratedDomains(HistoryDetection):
         ),
     )
 
-    def note_names(self, names: NameBatch, history: History) -> None:
+    def note_names(self, names: NameBatch, digest: Digest) -> None:
         telling = _telling(names.lookups)
         if telling.height:
-            history.add(DOMAINS, lookups.in_slots(telling, "domain", HOUR))
+            digest.add(DOMAINS, lookups.in_slots(telling, "domain", HOUR))
 
     def blind_spot(self, history: History) -> str | None:
         if not history.has_lookups:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 import polars as pl
 
+from flowvane.history.digest import Digest
 from flowvane.history.history import History
 from flowvane.history.name_batch import NameBatch
 from flowvane.history.profile import Profile
@@ -191,8 +192,8 @@ class HistoryDetection(Detection):
     def find(self, batch: Batch) -> None:
         """It may add to a table that it `needs` and that the history does not fill by itself."""
 
-    def note_names(self, names: NameBatch, history: History) -> None:
-        """The same for name events."""
+    def note_names(self, names: NameBatch, digest: Digest) -> None:
+        """The same for name events. It may run on another thread or machine, and so changes only the digest."""
 
     def blind_spot(self, history: History) -> str | None:
         """What the input lacks for it, where that is more than connections or names."""

@@ -7,6 +7,7 @@ import polars as pl
 
 from flowvane.detections.interface import Batch, Context, Explanation, Guide, Highest, HistoryDetection, evidence_of
 from flowvane.errors import listed
+from flowvane.history.digest import Digest
 from flowvane.history.history import History
 from flowvane.history.name_batch import NameBatch
 from flowvane.history.tables import Table
@@ -64,18 +65,18 @@ class KnownBad(HistoryDetection):
         calling = self._listed(connections.filter(direction.is_in(["inbound", "external", "unknown"])), "host")
         self._note(calling, pl.when(failed).then(pl.lit("probed")).otherwise(pl.lit("was let in")), batch.history)
 
-    def note_names(self, names: NameBatch, history: History) -> None:
+    def note_names(self, names: NameBatch, digest: Digest) -> None:
         # An address in a request counts only through a proxy, as its connection shows it otherwise.
         events = names.events.filter(
             pl.col("direction") != "inbound", ~pl.col("name").str.contains(IS_ADDRESS) | pl.col("proxied")
         )
         act = pl.when(pl.col(SEEN_IN) == DNS).then(pl.lit("looked up")).otherwise(pl.lit("asked for"))
-        self._note(self._listed(events.with_columns(end="time"), "name"), act, history)
+        self._note(self._listed(events.with_columns(end="time"), "name"), act, digest)
 
     def _listed(self, records: pl.DataFrame, column: str) -> pl.DataFrame:
         return records.join(self._intel.listed(records[column]), left_on=column, right_on="server")
 
-    def _note(self, records: pl.DataFrame, act: pl.Expr, history: History) -> None:
+    def _note(self, records: pl.DataFrame, act: pl.Expr, history: History | Digest) -> None:
         if records.height:
             rows = records.with_columns(
                 act=act, client="host", flows=pl.lit(1, pl.Int64), first_seen="time", last_seen="end"

@@ -6,6 +6,7 @@ comes first, or whether there are names at all.
 
 import polars as pl
 
+from flowvane.compute.frames import with_own_text
 from flowvane.compute.hashing import stable_hash
 from flowvane.history.connections import GOES_OUT, HAS_A_CLOCK, IS_A_CALL, IS_INTERNAL
 from flowvane.history.contact_times import worth_keeping
@@ -132,27 +133,21 @@ def answers_in(events: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _log_sum(name: str) -> pl.Expr:
+def _log_size(name: str) -> pl.Expr:
     """So that one upload does not change a channel's typical size. Whole numbers add up alike in any order."""
-    return (pl.col(name).cast(pl.Float64).log1p() * LOG_STEPS).cast(pl.Int64, strict=False).sum()
+    return (pl.col(name).cast(pl.Float64).log1p() * LOG_STEPS).cast(pl.Int64, strict=False).fill_null(0)
 
 
 def summed(calls: pl.LazyFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The calls as rows of CHANNELS, and as rows of `ContactTimes`."""
-    channels = (
-        calls.group_by(_KEYS)
-        .agg(
-            pl.col("failed").sum().cast(pl.Int64),
-            _log_sum("bytes_sent").alias("log_sent"),
-            _log_sum("bytes_received").alias("log_received"),
-            pl.max("proxied"),
-            pl.col("direction", "src_port", "flow_id", "name").min_by("time"),
-            uses=pl.len().cast(pl.Int64),
-            first_seen=pl.min("time").cast(UTC_TIME),
-            last_seen=pl.max("end").cast(UTC_TIME),
-            second=pl.col("time").dt.epoch("s"),
-        )
-        .collect()
-    )
-    times = channels.select(channel_ids(channels), "second").explode("second")
-    return channels.drop("second"), times
+    """The calls as a part of CHANNELS, and as rows of `ContactTimes`."""
+    rows = calls.with_columns(
+        pl.col("failed").cast(pl.Int64).fill_null(0),
+        log_sent=_log_size("bytes_sent"),
+        log_received=_log_size("bytes_received"),
+        uses=pl.lit(1, pl.Int64),
+        first_seen=pl.col("time").cast(UTC_TIME),
+        last_seen=pl.col("end").cast(UTC_TIME),
+    ).collect()
+    channels, groups = CHANNELS.grouped(rows)
+    times = pl.DataFrame([channel_ids(channels).gather(groups.places), rows["time"].dt.epoch("s").alias("second")])
+    return with_own_text(channels), times

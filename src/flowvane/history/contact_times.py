@@ -5,6 +5,8 @@ length, and a channel keeps the first and the last second of its latest SLOTS sl
 contacts in those slots, and it comes to the same seconds in whatever order they arrive.
 """
 
+from itertools import pairwise
+
 import numpy as np
 import polars as pl
 
@@ -15,32 +17,46 @@ SLOTS = 64
 
 _SCHEMA = {"channel": pl.UInt64, "second": pl.Int64}
 _MOST_ROWS = 8_000_000
-_FEWEST_ROWS_TO_THIN = 500_000
+_FEWEST_ROWS_TO_THIN = 1_500_000
+_SHARDS = 16
+_MOST_SORTED_BY_INSERTION = 100
 _SECONDS_PER_DOUBLING_OF_USES = 5 * 86_400
 _MOST_PARTS = 1_000
 _PAUSES_PER_PACE = 4
 
 
 class ContactTimes:
+    """It is kept in shards by the first bits of `channel`, so that no step needs a copy of the whole."""
+
     def __init__(self) -> None:
-        self._parts = [pl.DataFrame(schema=_SCHEMA)]
+        self._shards = [pl.DataFrame(schema=_SCHEMA)] * _SHARDS
+        self._new: list[pl.DataFrame] = []
         self._new_rows = 0
 
     def add(self, rows: pl.DataFrame) -> None:
-        self._parts.append(rows.select(*_SCHEMA))
+        self._new.append(rows.select(*_SCHEMA))
         self._new_rows += rows.height
-        if self._new_rows > max(self._parts[0].height, _FEWEST_ROWS_TO_THIN) or len(self._parts) > _MOST_PARTS:
-            self.rows()
+        if self._new_rows > _FEWEST_ROWS_TO_THIN or len(self._new) > _MOST_PARTS:
+            self._thin()
 
     def rows(self) -> pl.DataFrame:
         """In order of `channel` and `second`."""
-        if len(self._parts) > 1:
-            rows = pl.concat(self._parts).sort(*_SCHEMA)
-            rows = rows.filter(_are_needed(rows["channel"].to_numpy(), rows["second"].to_numpy()))
-            if rows.height > _MOST_ROWS:
-                rows = _most_valuable(rows)
-            self._parts, self._new_rows = [rows], 0
-        return self._parts[0]
+        if self._new:
+            self._thin()
+        return pl.concat(self._shards, rechunk=False)
+
+    def _thin(self) -> None:
+        channels, seconds = (column.to_numpy() for column in pl.concat(self._new))
+        self._new, self._new_rows = [], 0
+        order = np.argsort(channels)
+        channels, seconds = channels[order], seconds[order]
+        edges = [*np.searchsorted(channels, np.arange(_SHARDS, dtype=np.uint64) * np.uint64(2**64 // _SHARDS)), None]
+        for number, (start, end) in enumerate(pairwise(edges)):
+            if len(channels[start:end]):
+                old = (column.to_numpy() for column in self._shards[number])
+                self._shards[number] = pl.DataFrame(_merged(*old, channels[start:end], seconds[start:end]), _SCHEMA)
+        if sum(shard.height for shard in self._shards) > _MOST_ROWS:
+            self._shards = [_most_valuable(shard, _MOST_ROWS // _SHARDS) for shard in self._shards]
 
 
 def latest_contacts(seconds: list[int], pace: float | None) -> list[int]:
@@ -57,30 +73,63 @@ def worth_keeping(last_second: pl.Expr, uses: pl.Expr) -> pl.Expr:
     return last_second + _SECONDS_PER_DOUBLING_OF_USES * uses.log(2)
 
 
-def _most_valuable(rows: pl.DataFrame) -> pl.DataFrame:
-    channels = rows.group_by("channel").agg(count=pl.len(), worth=worth_keeping(pl.max("second"), pl.len()))
-    kept = channels.sort("worth", "channel", descending=True).filter(pl.col("count").cum_sum() <= _MOST_ROWS)
-    return rows.filter(pl.col("channel").is_in(kept["channel"].implode()))
+def _most_valuable(rows: pl.DataFrame, most_rows: int) -> pl.DataFrame:
+    if rows.height <= most_rows:
+        return rows
+    counts = rows["channel"].rle().struct["len"]
+    worth = pl.select(worth_keeping(pl.lit(rows["second"].gather(counts.cum_sum() - 1)), pl.lit(counts))).to_series()
+    order, lengths = np.argsort(-worth.to_numpy()), counts.to_numpy()
+    stays = np.empty(len(order), bool)
+    stays[order] = lengths[order].cumsum() <= most_rows
+    return rows.filter(stays.repeat(lengths))
 
 
 @kernel
-def _are_needed(channels: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+def _merged(
+    old_channels: np.ndarray, old_seconds: np.ndarray, new_channels: np.ndarray, new_seconds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Both are in order of their channels."""
+    most = len(old_channels) + len(new_channels)
+    channels, seconds = np.empty(most, np.uint64), np.empty(most, np.int64)
+    is_needed = np.empty(most, np.bool_)
+    old = new = count = 0
+    while old < len(old_channels) or new < len(new_channels):
+        takes_old = new == len(new_channels) or (old < len(old_channels) and old_channels[old] <= new_channels[new])
+        channel, start = old_channels[old] if takes_old else new_channels[new], count
+        while old < len(old_channels) and old_channels[old] == channel:
+            seconds[count], count, old = old_seconds[old], count + 1, old + 1
+        unchanged = count
+        while new < len(new_channels) and new_channels[new] == channel:
+            seconds[count], count, new = new_seconds[new], count + 1, new + 1
+        if count > unchanged and count > start + 1:
+            count = start + _thinned(seconds[start:count], is_needed)
+        channels[start:count] = channel
+    return channels[:count].copy(), seconds[:count].copy()
+
+
+@kernel
+def _thinned(seconds: np.ndarray, is_needed: np.ndarray) -> int:
+    """Moves one channel's needed seconds to the front, in order, and says how many they are."""
     count = len(seconds)
-    is_needed = np.zeros(count, np.bool_)
+    if count > _MOST_SORTED_BY_INSERTION:
+        seconds.sort()
+    for row in range(1, count):
+        while row and seconds[row - 1] > seconds[row]:
+            seconds[row - 1], seconds[row] = seconds[row], seconds[row - 1]
+            row -= 1
+    is_needed[:count] = count <= SLOTS
     for pause in PAUSES:
-        width = max(pause, 1)
-        slots = 0
-        for row in range(count - 1, -1, -1):
-            is_latest = row == count - 1 or channels[row + 1] != channels[row]
-            if slots > SLOTS and not is_latest:
-                continue
+        width, slots = max(pause, 1), 0
+        for row in range(count - 1 if count > SLOTS else -1, -1, -1):
             slot = seconds[row] // width
-            ends_slot = is_latest or seconds[row + 1] // width != slot
-            slots = 1 if is_latest else slots + ends_slot
-            begins_slot = row == 0 or channels[row - 1] != channels[row] or seconds[row - 1] // width != slot
-            is_needed[row] |= slots <= SLOTS and (ends_slot or begins_slot)
-    for row in range(count - 1):
-        is_needed[row + 1] &= not (
-            is_needed[row] and channels[row] == channels[row + 1] and seconds[row] == seconds[row + 1]
-        )
-    return is_needed
+            ends_slot = row == count - 1 or seconds[row + 1] // width != slot
+            slots += ends_slot
+            if slots > SLOTS:
+                break
+            is_needed[row] |= ends_slot or row == 0 or seconds[row - 1] // width != slot
+    kept = 0
+    for row in range(count):
+        if is_needed[row] and not (kept and seconds[kept - 1] == seconds[row]):
+            seconds[kept] = seconds[row]
+            kept += 1
+    return kept

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from flowvane.compute.groups import Fold, Groups
 from flowvane.compute.hashing import stable_hash
 from flowvane.history.channels import CONN
 from flowvane.history.records import FLOW_COLUMNS
+from flowvane.reputation.domains import ZONE
 from flowvane.schema.names import DNS, SEEN_IN
 
 _TOTALS = ("flows", "failed", "bytes_sent", "bytes_received")
@@ -31,7 +33,7 @@ class Ledger:
 
     def summed(self, rows: pl.DataFrame) -> pl.DataFrame:
         """With one row for each `run`."""
-        return _merged(rows, pl.struct(*self.keys, self.period, "run").hash(), pl.col(_TOTALS).sum())
+        return _merged(rows, rows.select(*self.keys, self.period, "run").hash_rows(), "sum")
 
     def settled(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Runs that saw the same ends at the same time read the same flows, so only the largest counts.
@@ -44,25 +46,18 @@ class Ledger:
         places = rows.select("first_seen", "last_seen", ends=ends).with_row_index().sort("ends", "first_seen")
         starts_anew = (pl.col("first_seen") > pl.col("last_seen").cum_max().shift()).fill_null(True).over("ends")
         overlap = places.select("index", overlap=starts_anew.cum_sum()).sort("index")["overlap"]
-        return _merged(rows, pl.lit(overlap), pl.col(_TOTALS).max()).with_columns(run=pl.lit(0, pl.Int32))
+        return _merged(rows, overlap.hash(), "max").with_columns(run=pl.lit(0, pl.Int32))
 
 
-def _merged(rows: pl.DataFrame, group: pl.Expr, totals: pl.Expr) -> pl.DataFrame:
-    """The other columns come from the row that sent the most. To gather them is far quicker than to aggregate them."""
-    merged = (
-        rows.lazy()
-        .with_row_index("row")
-        .group_by(group.alias("group"))
-        .agg(pl.col("row").max_by("bytes_sent"), totals, pl.min("first_seen"), pl.max("last_seen"))
-        .collect()
-    )
-    figures = merged.drop("group", "row")
-    return rows.drop(figures.columns)[merged["row"]].hstack(figures).select(rows.columns)
+def _merged(rows: pl.DataFrame, groups: pl.Series, totals: Fold) -> pl.DataFrame:
+    """The other columns come from the row that sent the most."""
+    folds: dict[str, Fold] = {**dict.fromkeys(_TOTALS, totals), "first_seen": "min", "last_seen": "max"}
+    return Groups.of(groups, -rows["bytes_sent"]).merged(rows, folds)
 
 
 def zone_of(names: pl.Expr) -> pl.Expr:
     """The last two labels. Unlike the registered domain, they are the same in every release."""
-    return pl.coalesce(names.str.extract(r"[^.]*\.[^.]*$", 0), names)
+    return pl.coalesce(names.str.extract(ZONE, 0), names)
 
 
 def keys_of(subjects: pl.Series) -> pl.Series:

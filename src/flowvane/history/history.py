@@ -1,6 +1,6 @@
 """All that the detections can look back on."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import polars as pl
 
@@ -9,110 +9,106 @@ from flowvane.history import channels
 from flowvane.history.channels import ANSWERS, CHANNELS, SESSIONS
 from flowvane.history.contact_times import ContactTimes
 from flowvane.history.destinations import Destinations
+from flowvane.history.digest import Digest, Digester
 from flowvane.history.name_batch import NameBatch
 from flowvane.history.naming import routes_of
 from flowvane.history.tables import GrowingTable, Table
 from flowvane.history.windows import Windows
-from flowvane.schema.names import DNS, SEEN_IN
 
 _CONTACT_TIMES = "contact_times"
-_CALLS_SUMMED_AT_ONCE = 300_000
-_CONNECTIONS_SUMMED_AT_ONCE = 100_000
-_MOST_SMALL_BATCHES = 200
-_MOST_WAITING_BATCHES = 20  # Each keeps the text of its whole batch in memory.
+LARGE_BATCH = 20_000
+"""Smaller ones, such as a follower's, are not worth their own queries, and wait for others."""
+_MOST_WAITING_BATCHES = 200
 
 
 class History:
     """The running counts, and those tables that are asked for: each costs time and memory."""
 
-    def __init__(self, tables: Iterable[Table] = (), known_destinations: pl.DataFrame | None = None) -> None:
+    def __init__(
+        self,
+        tables: Iterable[Table] = (),
+        known_destinations: pl.DataFrame | None = None,
+        name_takers: Sequence[Callable[[NameBatch, Digest], None]] = (),
+    ) -> None:
         self.windows = Windows()
         self.contact_times = ContactTimes()
-        self.has_lookups = self.has_response_codes = False
-        """In this run."""
-        self._tables = {table: GrowingTable(table) for table in tables}
-        if CHANNELS in self._tables:
-            self._tables[ANSWERS] = GrowingTable(ANSWERS)
+        self._has_lookups = self._has_response_codes = False
+        wanted = list(dict.fromkeys(tables))
+        self.digester = Digester([*wanted, ANSWERS] if CHANNELS in wanted else wanted, name_takers)
+        self._tables = {table.name: GrowingTable(table) for table in self.digester.tables}
         self._known_destinations = known_destinations
         self._destinations: Destinations | None = None
         self._is_stale = False
-        self._calls: list[pl.DataFrame] = []
         self._connections: list[pl.DataFrame] = []
+        self._names: list[pl.DataFrame] = []
 
     def adopt(self, other: "History") -> None:
-        """Takes over the further tables of an empty history, and what its model knows."""
-        self._tables = other._tables | self._tables
+        """Goes on with the tables that an empty history was asked for, and with what its model knows."""
+        self._catch_up()
+        self.digester = other.digester
+        self._tables = {name: self._tables.get(name, new) for name, new in other._tables.items()}
         if other._known_destinations is not self._known_destinations:
             self._known_destinations, self._is_stale = other._known_destinations, True
 
+    @property
+    def has_lookups(self) -> bool:
+        """In this run."""
+        self._catch_up()
+        return self._has_lookups
+
+    @property
+    def has_response_codes(self) -> bool:
+        self._catch_up()
+        return self._has_response_codes
+
     def record(self, connections: pl.DataFrame) -> None:
-        if any(table.rows_of for table in self._tables):
-            self._record_connections(connections)
-        if CHANNELS in self._tables:
-            self._record_calls(channels.calls_in(connections))
-        self.record_sessions(connections)
+        self._wait(self._connections, connections)
 
-    def _record_connections(self, connections: pl.DataFrame) -> None:
-        """A follower's batches are too small to be worth a query each."""
-        waiting = self._connections
-        waiting.append(connections)
-        if sum(each.height for each in waiting) >= _CONNECTIONS_SUMMED_AT_ONCE or len(waiting) >= _MOST_SMALL_BATCHES:
-            self._sum_up_connections()
+    def record_names(self, events: pl.DataFrame) -> None:
+        self._wait(self._names, events)
 
-    def _sum_up_connections(self) -> None:
-        if self._connections:
-            connections, self._connections = stacked(self._connections), []
-            for table, growing in self._tables.items():
-                if table.rows_of and (rows := table.rows_of(connections)).height:
-                    growing.add(rows)
+    def _wait(self, waiting: list[pl.DataFrame], records: pl.DataFrame) -> None:
+        waiting.append(records)
+        self._is_stale = True
+        if sum(each.height for each in waiting) >= LARGE_BATCH or len(waiting) >= _MOST_WAITING_BATCHES:
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        for waiting, digest_of in (
+            (self._connections, self.digester.of_connections),
+            (self._names, self.digester.of_names),
+        ):
+            if waiting:
+                self.absorb(digest_of(stacked(waiting).rechunk()))
+                waiting.clear()
+
+    def absorb(self, digest: Digest) -> None:
+        for name, part in digest.parts:
+            self._tables[name].add_part(part)
+        if digest.contact_times is not None:
+            self.contact_times.add(digest.contact_times)
+        self._has_lookups |= digest.has_lookups
+        self._has_response_codes |= digest.has_response_codes
+        self._is_stale = True
 
     def record_sessions(self, connections: pl.DataFrame) -> None:
-        """This alone is for connections that are still open, and so will come again."""
-        if SESSIONS in self._tables:
+        """For connections that are still open, and so will come again."""
+        if SESSIONS.name in self._tables:
             self.add(SESSIONS, channels.sessions_in(connections))
 
-    def record_names(self, names: NameBatch) -> None:
-        self.has_lookups = self.has_lookups or DNS in names.events[SEEN_IN]
-        self.has_response_codes |= names.events["response_code"].count() > 0
-        if CHANNELS in self._tables:
-            self._record_calls(channels.name_calls_in(names.public))
-            self.add(ANSWERS, channels.answers_in(names.public))
-
-    def _record_calls(self, calls: pl.LazyFrame) -> None:
-        """A batch seldom has a channel twice, so it pays to sum up several at once."""
-        self._calls.append(calls.collect())
-        self._is_stale = True
-        if (
-            sum(each.height for each in self._calls) >= _CALLS_SUMMED_AT_ONCE
-            or len(self._calls) >= _MOST_WAITING_BATCHES
-        ):
-            self._sum_up_calls()
-
-    def _sum_up_calls(self) -> None:
-        if self._calls:
-            rows, times = channels.summed(pl.concat(self._calls, how="vertical_relaxed").lazy())
-            self._calls = []
-            self.add(CHANNELS, rows)
-            self.contact_times.add(times)
-
     def add(self, table: Table, rows: pl.DataFrame) -> None:
-        self._tables[table].add(rows)
+        self._tables[table.name].add(rows)
         self._is_stale = True
-
-    def _catch_up(self, table: Table) -> None:
-        if table is CHANNELS:
-            self._sum_up_calls()
-        elif table.rows_of:
-            self._sum_up_connections()
 
     def has(self, table: Table) -> bool:
-        self._catch_up(table)
-        return table in self._tables and not self._tables[table].is_unused
+        if table.name in self._tables and self._tables[table.name].is_unused:
+            self._catch_up()
+        return table.name in self._tables and not self._tables[table.name].is_unused
 
     def read(self, table: Table, where: pl.Expr | None = None) -> pl.DataFrame:
         """A condition on the table's keys, such as on `hour` or `host`, saves merging all the other rows."""
-        self._catch_up(table)
-        return self._tables[table].rows(where)
+        self._catch_up()
+        return self._tables[table.name].rows(where)
 
     def destinations(self, may_be_stale: bool = False) -> Destinations:
         """It needs CHANNELS."""
@@ -124,14 +120,13 @@ class History:
 
     def snapshot(self) -> dict[str, pl.DataFrame]:
         """The tables by name, for `merge`."""
-        self._sum_up_calls()
-        self._sum_up_connections()
-        tables = {table.name: growing.rows() for table, growing in self._tables.items() if not growing.is_unused}
+        self._catch_up()
+        tables = {name: growing.rows() for name, growing in self._tables.items() if not growing.is_unused}
         return tables | ({_CONTACT_TIMES: self.contact_times.rows()} if self.has(CHANNELS) else {})
 
     def merge(self, snapshot: Mapping[str, pl.DataFrame]) -> None:
         """Add the tables of an earlier run, or of another part of the input."""
-        for table in self._tables:
+        for table in self.digester.tables:
             if table.name in snapshot:
                 self.add(table, snapshot[table.name])
         if _CONTACT_TIMES in snapshot:

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
-from flowvane.compute.frames import detached
+from flowvane.compute.frames import with_own_text
+from flowvane.compute.groups import Fold, Groups
 
 _MOST_PARTS = 100
 _FEWEST_ROWS_TO_MERGE = 100_000
@@ -29,15 +31,34 @@ class Table:
     """Makes its rows from connections. Without it, whoever needs the table fills it."""
 
     def merge(self, parts: Iterable[pl.DataFrame]) -> pl.DataFrame:
-        # A total of values that are all unknown is unknown, and not zero.
-        sums = [pl.when(pl.col(name).count() > 0).then(pl.col(name).sum()) for name in self.sums]
-        minima = [pl.col(name).min() for name in self.minima]
-        maxima = [pl.col(name).max() for name in self.maxima]
-        earliest = [pl.col(name).min_by("first_seen") for name in self.earliest]
-        rows = pl.concat(parts).group_by(self.keys).agg(*sums, *minima, *maxima, *earliest)
-        if self.most_rows and rows.height > self.most_rows:
-            return rows.top_k(self.most_rows, by=[*self.keep_highest, *self.keys])
-        return rows
+        """A total of values that are all unknown is unknown, and not zero."""
+        return self._within_limit(self.grouped(pl.concat(parts))[0])
+
+    def part_of(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """For `GrowingTable.add_part`."""
+        return with_own_text(self.merge([rows]))
+
+    def grouped(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, Groups]:
+        """All the merged rows, and what each was made from."""
+        groups = Groups.of(rows.select(self.keys).hash_rows(), rows["first_seen"] if self.earliest else None)
+        kinds: dict[Fold, tuple[str, ...]] = {"sum": self.sums, "min": self.minima, "max": self.maxima}
+        folds = {name: fold for fold, names in kinds.items() for name in names}
+        return groups.merged(rows.select(*self.keys, *folds, *self.earliest), folds), groups
+
+    def _within_limit(self, rows: pl.DataFrame) -> pl.DataFrame:
+        if not self.most_rows or rows.height <= self.most_rows:
+            return rows
+        by = [*self.keep_highest, *self.keys]
+        criteria = rows.select(**{f"by {n}": each for n, each in enumerate(by)})
+        first = criteria.to_series()
+        first = first.hash() if first.dtype == pl.String else first.to_physical()
+        worth = first.cast(pl.Float64).fill_nan(None).fill_null(-np.inf).to_numpy()
+        least = np.partition(worth, -self.most_rows)[-self.most_rows]
+        stays = worth > least
+        # Only the rows at the limit need the further criteria, which are dear.
+        tied = criteria.with_row_index().filter(worth == least)
+        stays[tied.top_k(self.most_rows - int(stays.sum()), by=criteria.columns)["index"].to_numpy()] = True
+        return rows.filter(stays)
 
 
 class GrowingTable:
@@ -56,15 +77,22 @@ class GrowingTable:
         return self._parts
 
     def add(self, rows: pl.DataFrame) -> None:
-        self._parts.append(detached(self._table.merge([rows])))
+        self.add_part(self._table.part_of(rows))
+
+    def add_part(self, part: pl.DataFrame) -> None:
+        self._parts.append(part)
         waiting_rows = sum(part.height for part in self._parts[1:])
-        if len(self._parts) > _MOST_PARTS or waiting_rows > max(self._parts[0].height, _FEWEST_ROWS_TO_MERGE):
-            self._parts = [detached(self._table.merge(self._parts))]
+        if len(self._parts) > _MOST_PARTS or waiting_rows > max(self._parts[0].height // 2, _FEWEST_ROWS_TO_MERGE):
+            self._merge()
+
+    def _merge(self) -> None:
+        merged, self._parts = self._table.merge(self._parts), []
+        self._parts = [with_own_text(merged)]
 
     def rows(self, where: pl.Expr | None = None) -> pl.DataFrame:
         """All the rows, or those whose keys meet `where`."""
         if where is not None:
             return self._table.merge(part.filter(where) for part in self._parts)
         if len(self._parts) > 1:
-            self._parts = [detached(self._table.merge(self._parts))]
+            self._merge()
         return self._parts[0]

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from flowvane.addresses import HomeNetworks
+from flowvane.compute.threads import in_two_stages
 from flowvane.detections.interface import DetectionSet
 from flowvane.errors import notices
 from flowvane.incidents.budget import PER_DAY, Ceiling
@@ -56,8 +57,7 @@ def detect(
     options = DetectOptions(incidents_per_day, allow, intel, only, min_severity, config, store, history_days, notify)
     with Job(Setup.of(options, detector), flows) as job:
         reader = detector.reader(flows, with_names=True, **reading)
-        for batch in reader.events():
-            job.engine.process(batch)
+        in_two_stages(job.engine.preparer, job.engine.apply, reader.events())
         return result_of(job, reader)
 
 

@@ -6,12 +6,8 @@ import polars as pl
 from flowvane.addresses import HomeNetworks
 from flowvane.addresses.guess import HomeGuess
 from flowvane.detections.interface import Batch, DetectionSet, HistoryDetection, Scope
-from flowvane.errors import InputError, listed
 from flowvane.history.channels import CHANNELS
-from flowvane.history.connections import REQUIRED_COLUMNS, connections_of, has_hosts
 from flowvane.history.history import History
-from flowvane.history.name_batch import NameBatch
-from flowvane.history.name_events import name_events_of
 from flowvane.history.services import ExtraPorts
 from flowvane.incidents import assessed
 from flowvane.incidents.allow import allowed
@@ -22,19 +18,11 @@ from flowvane.incidents.policy import Policy
 from flowvane.incidents.triage import SHOWN, Triage
 from flowvane.inputs.stats import INTERIM
 from flowvane.ml.model import Model
-from flowvane.ml.scoring import Scores, score_flows
 from flowvane.pipeline.drift import Drift
+from flowvane.pipeline.preparing import Prepared, Preparer, check_hosts
 from flowvane.pipeline.recorder import Recorder
 from flowvane.pipeline.timeline import Timeline
 from flowvane.schema.incidents import Incident
-from flowvane.schema.names import holds_names
-
-
-def check_hosts(flows: pl.DataFrame) -> None:
-    if not has_hosts(flows):
-        raise InputError(
-            f"incidents need a sensor's flows, with the columns {listed(REQUIRED_COLUMNS)}; for others use 'score'"
-        )
 
 
 def _features(model: Model | None) -> object:
@@ -63,7 +51,8 @@ class Engine:
         self.ports = ports
         self.policy = policy or Policy()
         self.ceiling = Ceiling(low_per_day)
-        self.history = History((table for detection in detections for table in detection.needs), known_destinations)
+        tables = (table for detection in detections for table in detection.needs)
+        self.history = History(tables, known_destinations, [each.note_names for each in detections.of_history])
         self.correlator = Correlator(detections)
         self._of_history: dict[HistoryDetection, pl.DataFrame] = {}
         self._triage: Triage | None = None
@@ -87,30 +76,37 @@ class Engine:
             self.home, self.home_guess = other.home, other.home_guess
         self.detections, self.model, self.ports, self.policy = other.detections, other.model, other.ports, other.policy
 
-    def process(self, flows: pl.DataFrame, counts: pl.DataFrame | None = None) -> None:
+    @property
+    def preparer(self) -> Preparer:
+        return Preparer(self.model, self.home, self.ports, self.history.digester)
+
+    def process(self, records: pl.DataFrame, counts: pl.DataFrame | None = None) -> None:
         """Flows or name events. `counts` are the batch's window counts, where an earlier pass has kept them."""
-        check_hosts(flows)
+        check_hosts(records)
         if self.home_guess:
-            self.home_guess.add(flows)
+            self.home_guess.add(records)
             self.home = self.home_guess.home
-        if holds_names(flows):
-            self._process_names(flows)
-        elif INTERIM in flows.columns:
-            self.history.record_sessions(connections_of(flows, self._directions(flows, None), self.ports))
+        self.apply(self.preparer(records), counts)
+
+    def apply(self, prepared: Prepared, counts: pl.DataFrame | None = None) -> None:
+        """This is the part of the work that depends on the batches before."""
+        if prepared.connections is None:
+            self._apply_names(prepared)
+        elif INTERIM in prepared.records.columns:
+            self.history.record_sessions(prepared.connections)
         else:
-            self._process_flows(flows, counts)
+            self._apply_flows(self._batch_of(prepared, prepared.connections, counts))
 
-    def _process_names(self, records: pl.DataFrame) -> None:
-        names = NameBatch(name_events_of(records, self._directions(records, None)))
-        self.history.record_names(names)
+    def _apply_names(self, prepared: Prepared) -> None:
+        if prepared.digest:
+            self.history.absorb(prepared.digest)
+        else:
+            self.history.record_names(prepared.records)
         if self.recorder:
-            self.recorder.note_names(names.events)
-        for detection in self.detections.of_history:
-            detection.note_names(names, self.history)
-        self.names += records.height
+            self.recorder.note_names(prepared.records)
+        self.names += prepared.records.height
 
-    def _process_flows(self, flows: pl.DataFrame, counts: pl.DataFrame | None) -> None:
-        batch = self._batch_of(flows, counts)
+    def _apply_flows(self, batch: Batch) -> None:
         found = {}
         for detection in self.detections:
             findings = detection.find(batch)
@@ -156,26 +152,24 @@ class Engine:
         background = self.correlator.background(self._of_history.values())
         return self.triage().incidents(self.triage().with_background(background).filter(fate=SHOWN), background)
 
-    def _batch_of(self, flows: pl.DataFrame, counts: pl.DataFrame | None) -> Batch:
-        scores, alerts = None, np.zeros(flows.height, bool)
-        if self.model:
-            scores = score_flows(self.model, flows)
-            alerts = scores.alerts(self.model)
-        connections = connections_of(flows, self._directions(flows, scores), self.ports)
+    def _batch_of(self, prepared: Prepared, connections: pl.DataFrame, counts: pl.DataFrame | None) -> Batch:
         if counts is None:
             connections = self.history.windows.coverage.corrected(connections)
             counts = self.history.windows.count(connections)
-        self.history.record(connections)
+        if prepared.digest and connections is prepared.connections:
+            self.history.absorb(prepared.digest)
+        else:
+            self.history.record(connections)
+        scores = prepared.scores
+        alerts = scores.alerts(self.model) if scores and self.model else np.zeros(connections.height, bool)
         return Batch(
-            flows=flows, connections=connections, counts=counts, history=self.history, scores=scores, alerts=alerts
+            flows=prepared.records,
+            connections=connections,
+            counts=counts,
+            history=self.history,
+            scores=scores,
+            alerts=alerts,
         )
-
-    def _directions(self, flows: pl.DataFrame, scores: Scores | None) -> np.ndarray | None:
-        if self.home is None:
-            return None
-        if scores is not None and self.model and self.model.home == self.home:
-            return scores.direction
-        return self.home.directions(flows)
 
     def _count(self, batch: Batch, findings: pl.DataFrame) -> None:
         self.flows += batch.flows.height

@@ -9,12 +9,13 @@ import polars as pl
 from flowvane.addresses import find_home
 from flowvane.addresses.guess import ENOUGH_FLOWS, evidence_in
 from flowvane.compute.frames import stacked
+from flowvane.compute.threads import in_two_stages
 from flowvane.incidents.budget import PER_DAY
 from flowvane.inputs.options import ReadOptions
 from flowvane.inputs.reader import Flows, Reader
 from flowvane.pipeline.detect import DetectResult, result_of
-from flowvane.pipeline.engine import check_hosts
 from flowvane.pipeline.job import Job
+from flowvane.pipeline.preparing import check_hosts
 from flowvane.pipeline.setup import DetectOptions, FilePath, Names, Setup
 from flowvane.schema.names import holds_names
 
@@ -48,8 +49,7 @@ def hunt(
         evidence = [batch for batch in first if not holds_names(batch)] or first
         engine.home = find_home(stacked(list(map(evidence_in, evidence))), job.setup.home_networks)
         engine.home_guess = None
-        for batch in chain(_handed_over(first), batches):
-            engine.process(batch)
+        in_two_stages(engine.preparer, engine.apply, chain(_handed_over(first), batches))
         return result_of(job, reader)
 
 

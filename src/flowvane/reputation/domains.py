@@ -1,9 +1,11 @@
 """Which domain a name belongs to, and how well known that is."""
 
+import re
 from functools import cache, lru_cache
+from pathlib import Path
 
 import polars as pl
-from publicsuffixlist import PublicSuffixList
+from publicsuffixlist import PSLFILE, PublicSuffixList
 
 from flowvane.reputation.lists import warning_list
 
@@ -12,7 +14,11 @@ IS_ADDRESS = r"^[\d.]+$|:"
 
 # The list of public suffixes lacks most of these, and has `arpa`.
 _LOCAL_SUFFIXES = (".arpa", ".local", ".localdomain", ".lan", ".home", ".corp", ".internal", ".intranet", ".localhost")
-_CACHED_NAMES = 200_000
+_CACHED_NAMES = 50_000
+_FEWEST_NAMES_FOR_THE_SHORT_WAY = 200
+_PLAIN_NAME = r"^(?:[a-z0-9_-]+\.)+[a-z]+$"
+ZONE = r"[^.]*\.[^.]*$"
+"""The last two labels."""
 
 
 @cache
@@ -26,14 +32,38 @@ def _dynamic_dns() -> frozenset[str]:
 
 
 @cache
-def _popular() -> frozenset[str | None]:
+def _special_endings() -> tuple[pl.Series, list[str]]:
+    """The zones, and the top-level domains, under which a name's domain may be more than its last two labels."""
+    rules = re.findall(r"^[^/\s]\S*", Path(PSLFILE).read_text(encoding="utf-8"), re.MULTILINE)
+    zones = pl.Series([*rules, *_dynamic_dns()]).str.extract(ZONE, 0).drop_nulls().unique()
+    return zones, [*(zone.removeprefix("*") for zone in zones.filter(zones.str.starts_with("*."))), *_LOCAL_SUFFIXES]
+
+
+def _hashes(domains: pl.Series) -> pl.Series:
+    return domains.hash().sort()
+
+
+@cache
+def _popular() -> pl.Series:
     """Tranco ranks the sites that people visit, and Cisco's list the names that machines look up."""
-    return frozenset((*warning_list("tranco10k"), *map(_suffixes().privatesuffix, warning_list("cisco_top20k"))))
+    return _hashes(
+        pl.concat([warning_list("tranco10k"), _domains_of_distinct(warning_list("cisco_top20k"))]).drop_nulls()
+    )
 
 
 @cache
 def _top_million() -> pl.Series:
-    return pl.Series(warning_list("tranco")).hash().sort()
+    return _hashes(warning_list("tranco"))
+
+
+@cache
+def _dynamic_hashes() -> pl.Series:
+    return _hashes(pl.Series(list(_dynamic_dns())))
+
+
+def _are_among(domains: pl.Series, known: pl.Series) -> pl.Series:
+    hashes = domains.hash()
+    return known.gather(known.search_sorted(hashes).clip(upper_bound=len(known) - 1)) == hashes
 
 
 @lru_cache(maxsize=_CACHED_NAMES)
@@ -52,22 +82,29 @@ def domains_of(names: pl.Series) -> pl.Series:
     """What someone has registered, such as example.co.uk. An address stands for itself, and a local name has none."""
     distinct = names.unique()
     distinct = distinct.filter(~distinct.str.contains(IS_ADDRESS))
-    domains = pl.Series([_domain(name) for name in distinct], dtype=pl.String)
-    return names.replace(distinct, domains)
+    return names.replace(distinct, _domains_of_distinct(distinct))
+
+
+def _domains_of_distinct(names: pl.Series) -> pl.Series:
+    """The library takes microseconds for each, so it gets only those for which its list has a rule."""
+    if len(names) < _FEWEST_NAMES_FOR_THE_SHORT_WAY:
+        return pl.Series([_domain(name) for name in names], dtype=pl.String)
+    zones, (special_zones, endings) = names.str.extract(ZONE, 0), _special_endings()
+    is_special = zones.is_in(special_zones.implode()) | zones.str.contains(
+        f"^xn--|(?:{'|'.join(map(re.escape, endings))})$"
+    )
+    rows = (~names.str.contains(_PLAIN_NAME) | is_special).arg_true()
+    return zones.scatter(rows, pl.Series([_domain(name) for name in names.gather(rows)], dtype=pl.String))
 
 
 def standing_of(domains: pl.Series) -> pl.Series:
     """POPULAR, KNOWN, UNKNOWN, or DYNAMIC for a name that anybody can have for nothing. Null stays null."""
-    distinct = domains.unique().drop_nulls()
-    standings = pl.Series([_standing(domain) for domain in distinct], dtype=pl.String)
-    if UNKNOWN in standings:
-        hashes, known = distinct.hash(), _top_million()
-        is_known = known.gather(known.search_sorted(hashes).clip(upper_bound=len(known) - 1)) == hashes
-        standings = standings.set((standings == UNKNOWN) & is_known, KNOWN)
-    return domains.replace(distinct, standings)
-
-
-def _standing(domain: str) -> str:
-    if domain.partition(".")[2] in _dynamic_dns():
-        return DYNAMIC
-    return POPULAR if domain in _popular() else UNKNOWN
+    distinct = domains.unique().drop_nulls().cast(pl.String)
+    if distinct.is_empty():
+        return domains
+    is_dynamic = _are_among(distinct.str.splitn(".", 2).struct[1].fill_null(""), _dynamic_hashes())
+    is_popular = _are_among(distinct, _popular())
+    is_known = is_popular if (is_dynamic | is_popular).all() else _are_among(distinct, _top_million())
+    standings = pl.when(is_dynamic).then(pl.lit(DYNAMIC)).when(is_popular).then(pl.lit(POPULAR))
+    found = pl.select(standings.when(is_known).then(pl.lit(KNOWN)).otherwise(pl.lit(UNKNOWN))).to_series()
+    return domains.replace(distinct, found)

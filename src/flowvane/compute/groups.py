@@ -1,0 +1,87 @@
+"""Merges the rows that have equal keys, and leaves the rest where they are.
+
+Most rows have no equal, and most of their bytes are text. To filter text in order is many times as fast as to gather it
+in the order of a `group_by`.
+"""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from flowvane.compute.kernels import kernel
+from flowvane.compute.vectors import prefetch
+
+Fold = Literal["sum", "min", "max"]
+
+_UFUNCS = {"sum": np.add, "min": np.fmin, "max": np.fmax}
+_ROWS_AHEAD = 8
+
+
+class Groups(NamedTuple):
+    leaders: np.ndarray
+    """For each row, the one that stands for its group."""
+    is_leader: np.ndarray
+
+    @classmethod
+    def of(cls, hashes: pl.Series, order: pl.Series | None = None) -> "Groups":
+        """A group's leader is its least row by `order`, and among equals its first."""
+        ranks = np.zeros(len(hashes)) if order is None else order.to_physical().cast(pl.Float64).to_numpy()
+        leaders = _leaders(hashes.to_numpy(writable=True), np.require(ranks, requirements="W"))
+        return cls(leaders, leaders == np.arange(len(leaders)))
+
+    @property
+    def places(self) -> np.ndarray:
+        """Each row's place among the merged ones."""
+        return (self.is_leader.cumsum() - 1)[self.leaders]
+
+    def merged(self, rows: pl.DataFrame, folds: Mapping[str, Fold]) -> pl.DataFrame:
+        """The leaders, in which these columns take in their whole group, and keep their types."""
+        followers = np.flatnonzero(~self.is_leader)
+        if not len(followers):
+            return rows
+        places, merged = self.places, rows.filter(self.is_leader)
+        into, columns, others = places[followers], [], []
+        for name, fold in folds.items():
+            column = rows[name]
+            assert fold != "sum" or column.dtype != pl.Boolean
+            if column.has_nulls() or not (
+                column.dtype.is_numeric() or column.dtype.is_temporal() or column.dtype == pl.Boolean
+            ):
+                others.append(_folded(pl.col(name), fold))
+                continue
+            values = merged[name].to_physical().to_numpy(writable=True)
+            _UFUNCS[fold].at(values, into, column.to_physical().to_numpy()[followers])
+            columns.append(pl.Series(name, values).cast(column.dtype))
+        if others:
+            folded = rows.lazy().group_by(place=pl.lit(pl.Series(places))).agg(others).sort("place").drop("place")
+            columns += folded.collect().get_columns()
+        return merged.with_columns(columns)
+
+
+def _folded(column: pl.Expr, fold: Fold) -> pl.Expr:
+    return pl.when(column.count() > 0).then(column.sum()) if fold == "sum" else getattr(column, fold)()
+
+
+@kernel
+def _leaders(hashes: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    count = len(hashes)
+    size = 16
+    while size < 2 * count:
+        size *= 2
+    mask, shift = np.uint64(size - 1), np.uint64(32)
+    slots = np.full(size, -1, np.int32)
+    leaders = np.empty(count, np.int32)
+    for row in range(count):
+        if row + _ROWS_AHEAD < count:
+            prefetch(slots, np.int64((hashes[row + _ROWS_AHEAD] ^ hashes[row + _ROWS_AHEAD] >> shift) & mask))
+        slot = (hashes[row] ^ hashes[row] >> shift) & mask
+        while slots[slot] >= 0 and hashes[slots[slot]] != hashes[row]:
+            slot = (slot + np.uint64(1)) & mask
+        if slots[slot] < 0 or ranks[row] < ranks[slots[slot]]:
+            slots[slot] = row
+        leaders[row] = slot
+    for row in range(count):
+        leaders[row] = slots[leaders[row]]
+    return leaders
