@@ -57,6 +57,12 @@ def span_of(store: Store) -> tuple[datetime, datetime] | None:
     return None if first is None else (time_of(first * _DAY), time_of((last + 1) * _DAY))
 
 
+def days_before(store: Store, moment: datetime) -> int:
+    """How many days before this one have any history. There may be gaps between them."""
+    select = "SELECT count(DISTINCT day) FROM layers WHERE ledger = ? AND day < ?"
+    return store.value(select, BY_HOST.name, day_of(moment.timestamp()))
+
+
 def day_of(second: float) -> int:
     return int(second // _DAY)
 
