@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from flowvane import __version__
-from flowvane.cli import compare, convert, demo, detect, evaluate, hunt, inspect, reproduce, score, train
+from flowvane.cli import compare, console, convert, demo, detect, evaluate, hunt, inspect, reproduce, score, train
 from flowvane.cli.terminal import NoticeHandler, ProgressHandler, say, wipe_progress
 from flowvane.errors import FlowvaneError, notices
 from flowvane.progress import progress
@@ -26,6 +26,7 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_mar
 for command in (
     demo.demo,
     hunt.hunt,
+    console.console,
     inspect.inspect,
     convert.convert,
     train.train,

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,6 +14,8 @@ from flowvane.store.database import Store, as_json, time_of
 from flowvane.store.footprints import footprint_of
 from flowvane.store.lessons import read_verdicts
 from flowvane.store.states import AMONG, INBOX, MERGED
+
+_WORST_FIRST = "score DESC, last_seen DESC, number"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +50,7 @@ class StoredIncident:
 def find(store: Store, wanted: Filter, limit: int, offset: int = 0) -> list[StoredIncident]:
     """Worst first."""
     where, values = _where(wanted)
-    order = "ORDER BY score DESC, last_seen DESC, number"
+    order = f"ORDER BY {_WORST_FIRST}"
     page = f"SELECT number FROM incidents WHERE {where} {order} LIMIT ? OFFSET ?"
     return _read(store, f"number IN ({page}) {order}", *values, limit, offset)
 
@@ -60,8 +63,27 @@ def count_by_severity(store: Store, wanted: Filter) -> dict[Severity, int]:
     return dict(zip(LEAST_SCORES, row.fetchone(), strict=True))
 
 
+def count_by_state(store: Store, numbers: Sequence[int] | None = None) -> Counter[str]:
+    """Of all incidents, or of these."""
+    where, values = ("", []) if numbers is None else (f"WHERE number {AMONG}", [as_json(list(numbers))])
+    return Counter(dict(store.run(f"SELECT state, count(*) FROM incidents {where} GROUP BY state", *values)))
+
+
+def id_beside(store: Store, wanted: Filter, number: int, backwards: bool = False) -> str | None:
+    """Of the incident that `find` lists after this one, which need not be among the wanted itself."""
+    where, values = _where(wanted)
+    beyond, order = (">", "score, last_seen, number DESC") if backwards else ("<", _WORST_FIRST)
+    place = "SELECT score, last_seen, -number FROM incidents WHERE number = ?"
+    select = f"SELECT id FROM incidents WHERE {where} AND (score, last_seen, -number) {beyond} ({place})"
+    return store.value(f"{select} ORDER BY {order} LIMIT 1", *values, number)
+
+
 def kinds_in(store: Store) -> list[str]:
     return store.column("SELECT DISTINCT kind FROM incidents ORDER BY kind")
+
+
+def rule_texts(store: Store, numbers: Sequence[int]) -> dict[int, str]:
+    return dict(store.run(f"SELECT number, text FROM rules WHERE number {AMONG}", as_json(list(numbers))))
 
 
 def incident_by_id(store: Store, incident_id: str) -> StoredIncident | None:
