@@ -58,9 +58,10 @@ def span_of(store: Store) -> tuple[datetime, datetime] | None:
 
 
 def days_before(store: Store, moment: datetime) -> int:
-    """How many days before this one have any history. There may be gaps between them."""
-    select = "SELECT count(DISTINCT day) FROM layers WHERE ledger = ? AND day < ?"
-    return store.value(select, BY_HOST.name, day_of(moment.timestamp()))
+    """How many days in a row have history, up to the one before this."""
+    day = day_of(moment.timestamp())
+    select = "SELECT DISTINCT day FROM layers WHERE ledger = ? AND day < ? ORDER BY day DESC"
+    return sum(each == day - back for back, each in enumerate(store.column(select, BY_HOST.name, day), 1))
 
 
 def day_of(second: float) -> int:
