@@ -29,7 +29,7 @@ class Scale(NamedTuple):
 
 
 class Mark(NamedTuple):
-    """A dot, or the top left corner of a bar."""
+    """A dot, or the top left corner of a bar. `y` counts from the bottom."""
 
     x: float
     y: float
@@ -70,7 +70,9 @@ def bars(x: Scale, y: Scale, values: Iterable[tuple[float, float]], step: float,
 
 
 def dots(x: Scale, y: Scale, values: Iterable[tuple[float, float | None]], tone: str) -> list[Mark]:
-    return [Mark(x.place(at), y.place(value), tone) for at, value in values if value is not None]
+    """A logarithmic scale has no place for zero."""
+    least = y.low if y.is_logarithmic else 0
+    return [Mark(x.place(at), y.place(value), tone) for at, value in values if value is not None and value >= least]
 
 
 def linear_scale(most: float, wording: Callable[[float], str] = rounded, label: str = "") -> Scale:

@@ -60,4 +60,4 @@ def _age(first_seen: datetime, incident_began: datetime, earlier_days: int) -> t
         return False, f"In use for {at_least}{span(lead.total_seconds())} before this incident"
     if earlier_days < _FEWEST_DAYS_BEFORE or lead <= -DAY:
         return False, "The history does not reach back far enough to tell whether it is new"
-    return True, f"Not seen in the {counted(earlier_days, 'day')} of history before"
+    return True, f"Nobody contacted it in the {counted(earlier_days, 'day')} before"

@@ -86,7 +86,7 @@ def _volume(evidence: Evidence) -> Sequence[Chart | Chain]:
     busiest = before.select(pl.max("rest")).item()
     level = (busiest, f"its busiest hour before: {size(busiest)}") if busiest else None
     if usual := evidence.figures.get("usual_bytes_per_day"):
-        level = (usual, f"its usual upload in a whole day: {size(usual)}")
+        level = (usual, f"its usual there in a whole day: {size(usual)}")
     x, step, rows = _window(evidence, hours, 3 * _DAY)
     y = size_scale([*rows["own"], *rows["rest"], level and level[0]])
     note = "The scale is logarithmic, and a flow counts in the hour in which it began."
@@ -157,20 +157,22 @@ def _compared(title: str, x: Scale, y: Scale, step: int, rows: pl.DataFrame) -> 
 
 def _flows(evidence: Evidence) -> list[Chart]:
     """A dot for each, by its size, or by the length of its name."""
-    flows = evidence.sample.with_columns(second=_SECOND, length=pl.col("name").str.len_chars())
+    flows = evidence.sample.with_columns(at=_SECOND, length=pl.col("name").str.len_chars())
     if flows.height < 2:
         return []
-    x, note = _time_around(flows["second"]), _sampling(evidence)
+    x, note = _time_around(flows["at"]), _sampling(evidence)
+    if note:  # Over time, the gaps in a sample would look like pauses.
+        flows = flows.with_columns(at=pl.int_range(1, pl.len() + 1))
+        x = linear_scale(flows.height, label="sampled flows, in order of time")
     if flows["bytes_sent"].sum() or flows["bytes_received"].sum():
         y = size_scale([*flows["bytes_sent"], *flows["bytes_received"]])
-        marks = dots(x, y, flows.select("second", "bytes_received").rows(), "other")
-        marks += dots(x, y, flows.select("second", "bytes_sent").rows(), "main")
-        return [
-            Chart("Bytes in each flow", x, y, dots=marks, legend=[("main", "sent"), ("other", "received")], note=note)
-        ]
+        marks = dots(x, y, flows.select("at", "bytes_received").rows(), "other")
+        marks += dots(x, y, flows.select("at", "bytes_sent").rows(), "main")
+        legend = [("main", "sent"), ("other", "received")]
+        return [Chart("Bytes in each flow", x, y, dots=marks, legend=legend, note=note)]
     if flows["length"].drop_nulls().n_unique() > 1:
         y = linear_scale(max(flows["length"].drop_nulls()))
-        marks = dots(x, y, flows.select("second", "length").rows(), "main")
+        marks = dots(x, y, flows.select("at", "length").rows(), "main")
         return [Chart("Characters in each name", x, y, dots=marks, note=note)]
     return []
 
@@ -182,17 +184,19 @@ def _time_around(seconds: pl.Series) -> Scale:
 
 def _sampling(evidence: Evidence) -> str:
     kept, flows = evidence.sample.height, evidence.record["flows"]
-    return f"A sample of {kept:,} of {flows:,} flows, so a gap need not be a pause." if kept < flows else ""
+    return f"A sample of {kept:,} of {flows:,} flows: the first, the largest and the latest." if kept < flows else ""
 
 
 def _spread(evidence: Evidence) -> Sequence[Chart | Chain]:
     footprint = evidence.footprint
     charts = _addresses({each.peer for each in footprint.servers})
     if len(footprint.ports) > 1:
-        x = linear_scale(max(footprint.ports) + 1, lambda port: f"{port:.0f}", "port")
+        step = max(footprint.ports) // _BINS + 1
+        ticks = linear_scale(_BINS * step, lambda port: f"{port:.0f}").ticks
+        x = Scale(0, _BINS * step, [tick for tick in ticks if tick[0] <= _BINS * step], "port")
         title = f"Spread over {counted(len(footprint.ports), 'port')}"
-        step = max(1, x.high / _BINS)
-        charts.append(_histogram(title, footprint.ports, x, step)._replace(note="Ports reached in each range."))
+        note = f"Ports reached in each range of {step:,}." if step > 1 else ""
+        charts.append(_histogram(title, footprint.ports, x, step)._replace(note=note))
     return [*charts, *_activity(evidence)[:1]] if charts else []
 
 
@@ -231,7 +235,8 @@ def _histogram(title: str, values: Sequence[float], x: Scale, step: float) -> Ch
 
 
 def _chain(evidence: Evidence) -> Sequence[Chart | Chain]:
-    every = sorted(evidence.figures.get("moves", []), key=lambda move: move["second"])
+    distinct = {(move["second"], move["client"], move["peer"]): move for move in evidence.figures.get("moves", [])}
+    every = [distinct[key] for key in sorted(distinct)]
     moves = every[:_MOST_MOVES]
     hosts = list(dict.fromkeys(host for move in moves for host in (move["client"], move["peer"])))
     arrows = [

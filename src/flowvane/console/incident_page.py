@@ -82,6 +82,7 @@ def _facts(stored: StoredIncident) -> dict[str, Any]:
         "destination": destination_of(store, record, footprint),
         "flows": sample.rows(named=True),
         "has_names": sample["name"].is_not_null().any(),
+        "has_ids": sample["flow_id"].is_not_null().any(),
         "has_sizes": sample["bytes_sent"].is_not_null().any(),
         "verdicts": verdicts_on(store, record["id"]),
         "related": [each for each in related if each.number != stored.number][:_MOST_RELATED],

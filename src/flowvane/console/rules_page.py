@@ -47,7 +47,7 @@ def new() -> ResponseReturnValue:
     store = current_store()
     incident = incident_or_404(request.args["incident"]) if "incident" in request.args else None
     proposed = narrowest_rule(incident.record["kind"], details_of(store, incident.number)[0]) if incident else ""
-    text = request.form.get("text", proposed).strip()
+    text = " ".join(request.form.get("text", proposed).split())
     preview = mistake = None
     try:
         if text or request.method == "POST":

@@ -24,7 +24,7 @@ def listening(listen: str, public_url: str | None = None) -> Iterator[tuple[sock
     try:
         listener = socket.create_server((site.address, site.port), family=family)
     except OSError as error:
-        reason = os.strerror(error.errno).lower() if (error.errno or 0) > 0 else "no such address"
+        reason = os.strerror(error.errno).lower() if error.errno and error.errno > 0 else "no such address"
         raise FlowvaneError(f"cannot listen on {listen}: {reason}; choose another with --listen") from None
     with listener:
         yield listener, site._replace(port=listener.getsockname()[1])

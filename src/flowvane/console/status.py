@@ -103,7 +103,7 @@ def _line(run: Run) -> Line:
         flows = counted(status.flows, "flow")
         if status.ended_at is None:
             return Line(_READING, f"A run has read {flows} so far.", run)
-        latest = f" The last flow is of {_minute(status.last_flow_time)}." if status.last_flow_time else ""
+        latest = f" The last is dated {_minute(status.last_flow_time)}." if status.last_flow_time else ""
         return Line(_FINISHED, f"A run read {flows} and ended {_ago(status.ended_at)}.{latest}", run)
     if status.ended_at is not None:
         return Line(_STOPPED, f"The detector was stopped {_ago(status.ended_at)}. {last}", run)

@@ -52,7 +52,7 @@ const LIST_KEYS = {
 document.addEventListener("keydown", (event) => {
   const { key, target } = event;
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
-  if (target.matches("input:not([type=checkbox]), select")) {
+  if (target.matches("input:not([type=checkbox]), select, textarea")) {
     if (key === "Escape" || (key === "Enter" && target.matches("input.note"))) target.blur();
     return;
   }
@@ -147,6 +147,11 @@ function prepareList() {
 
 function preparePreview(form) {
   let timer;
+  form.elements.text.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.isComposing) return;
+    event.preventDefault();
+    if (!event.repeat) form.elements.add.click();
+  });
   form.elements.text.addEventListener("input", () => {
     clearTimeout(timer);
     timer = setTimeout(async () => {
