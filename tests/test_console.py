@@ -184,7 +184,7 @@ def test_allow_file_is_named_as_the_reason(analyst):
         ("beacon", "10.0.1.34", ["Time between calls", "median 5", "Bytes in each flow", "T1071", "Only 1 host"]),
         ("exfiltration", None, ["Bytes sent, by the hour", "its busiest hour before", "4.7 GB"]),
         ("port scan", None, ["Spread over", "Ports reached", "In use for at least"]),
-        ("address scan", None, ["Spread over 250 addresses", "10.0.7.250"]),
+        ("address scan", None, ["Addresses reached in each range of 4", "10.0.7.250"]),
         ("lateral movement", None, ["Moves between hosts", "10.0.1.34 → 10.0.1.61 by RPC, SMB"]),
         ("dns tunnel", None, ["Characters in each name", "Destination timesync.example", "in the 2 days before"]),
     ],
@@ -208,7 +208,13 @@ def test_destination_is_not_new_for_lack_of_history(analyst, days_lost, text):
     page = analyst.get(f"/incidents/{beacon_of(analyst)}")
     assert text in page.text
     assert not page.find(**{"class": "tag new"})
+
+
+def test_pages_open_after_the_history_has_expired(analyst):
+    with open_store(analyst.path) as store:
+        remove_layers(store, "1")
     assert {analyst.get(f"/incidents/{each}").status for each in analyst.get("/").ids} == {200}
+    assert "The store has no history" in analyst.get("/host", address="10.0.1.34").text
 
 
 def test_incident_without_a_sample_lists_its_examples(analyst):

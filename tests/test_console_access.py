@@ -174,6 +174,7 @@ def test_secret_is_printed_once_until_it_is_replaced(cli, served, tmp_path):
 
 def test_demo_signs_in_by_link_to_a_story_with_history(cli, served, capsys, monkeypatch):
     monkeypatch.setattr("flowvane.cli.demo._open_browser", lambda link: None)
+    monkeypatch.setattr("flowvane.simulate.story._FLOWS_PER_DAY", 3_000)
     pages = []
 
     def visit(client):

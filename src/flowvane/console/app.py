@@ -51,6 +51,8 @@ def warm_up(app: Flask) -> None:
 
 def _refusal(error: HTTPException) -> ResponseReturnValue:
     code = error.code or 500
+    if cause := getattr(error, "original_exception", None):
+        notices.error(f"the console failed to make a page: {cause!r}")
     has_frame = "session" in g and code < 500  # The frame reads the store, which may be what has failed.
     return render_template("error.html", title=error.name, text=error.description, has_frame=has_frame), code
 

@@ -96,8 +96,11 @@ def details_of(store: Store, number: int) -> tuple[Footprint, Figures]:
 
 
 def _where(wanted: Filter) -> tuple[str, list[object]]:
+    # To look for a few rows in the order of the index would jump all over the table. The plus turns the index off.
+    is_narrow = wanted.kind or wanted.host or wanted.name or wanted.since or wanted.until or wanted.numbers is not None
+    state = "+state" if is_narrow else "state"
     conditions = {
-        "state = ?" if wanted.state else "state != ?": wanted.state or MERGED,
+        f"{state} = ?" if wanted.state else "state != ?": wanted.state or MERGED,
         "score >= ?": LEAST_SCORES[wanted.least_severity] or None,
         "kind = ?": wanted.kind,
         "instr(addresses, ?)": wanted.host and f" {wanted.host} ",
