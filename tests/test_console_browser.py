@@ -61,6 +61,7 @@ def tab(browser, tmp_path):
         assert browser.get_log("browser") == []  # A breach of the content security policy would be here.
     finally:
         browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+        browser.execute_cdp_cmd("Emulation.setScriptExecutionDisabled", {"value": False})
         browser.get("about:blank")
         server.shutdown()
         server.server_close()
@@ -109,6 +110,25 @@ def test_expected_incident_becomes_a_wider_rule(tab):
     assert "2 incidents left the inbox" in tab.text
     tab.leave_by("u")
     assert not stored(tab.path, "hidden")
+
+
+def test_verdict_and_the_way_back_need_no_script(tab):
+    def click(selector):
+        tab.browser.find_element("css selector", selector).click()
+
+    tab.browser.execute_cdp_cmd("Emulation.setScriptExecutionDisabled", {"value": True})
+    tab.open("/")
+    assert not tab.rows(".cursor")
+    click(".row input")
+    click(".note")
+    tab.press(f"Enter gives no verdict{ENTER}")
+    click("button.benign")
+    tab.wait_for("document.querySelector('#message')")
+    tab.open("/?view=benign")
+    assert "Enter gives no verdict" in tab.text
+    click(".why button")
+    tab.wait_for("document.querySelector('#message')")
+    assert len(stored(tab.path, "inbox")) == len(stored(tab.path))
 
 
 def test_pages_fit_a_phone_and_hostile_names_do_nothing(tab, tmp_path):

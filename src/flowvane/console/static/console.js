@@ -63,7 +63,7 @@ document.addEventListener("keydown", (event) => {
   const control = all("[data-key]").find((each) => each.dataset.key === key);
   if (cursor() && LIST_KEYS[key]) LIST_KEYS[key]();
   else if (control?.matches("input")) control.focus();
-  else if (control?.checkVisibility?.() ?? control) control.click();
+  else if (control) control.click();
   else return;
   event.preventDefault();
 });
