@@ -189,18 +189,23 @@ def _sampling(evidence: Evidence) -> str:
 
 def _spread(evidence: Evidence) -> Sequence[Chart | Chain]:
     footprint = evidence.footprint
-    charts = _addresses({each.peer for each in footprint.servers})
+    charts = _addresses({each.peer for each in footprint.servers}, evidence.record["target_count"])
     if len(footprint.ports) > 1:
         step = max(footprint.ports) // _BINS + 1
         ticks = linear_scale(_BINS * step, lambda port: f"{port:.0f}").ticks
         x = Scale(0, _BINS * step, [tick for tick in ticks if tick[0] <= _BINS * step], "port")
-        title = f"Spread over {counted(len(footprint.ports), 'port')}"
+        title = f"Spread over {_some_of(len(footprint.ports), evidence.record['port_count'])} ports"
         note = f"Ports reached in each range of {step:,}." if step > 1 else ""
         charts.append(_histogram(title, footprint.ports, x, step)._replace(note=note))
     return [*charts, *_activity(evidence)[:1]] if charts else []
 
 
-def _addresses(peers: set[str]) -> list[Chart]:
+def _some_of(count: int, total: int) -> str:
+    """A footprint may lack what a scan reached before its first finding."""
+    return f"{count:,} of its {total:,}" if count < total else f"{count:,}"
+
+
+def _addresses(peers: set[str], total: int) -> list[Chart]:
     """Of the IP version that most of them have."""
     versions = {IPv4Address: _numbers(peers, socket.AF_INET), IPv6Address: _numbers(peers, socket.AF_INET6)}
     version, numbers = max(versions.items(), key=lambda item: len(item[1]))
@@ -213,7 +218,7 @@ def _addresses(peers: set[str]) -> list[Chart]:
         x = Scale(0, width, [(0, str(version(first))), (width, str(version(last)))], "address")
     else:  # These are too long to stand side by side.
         x = Scale(0, width, [], f"{version(first)} to {version(last)}")
-    title = f"Spread over {counted(len(numbers), 'address', 'addresses')}"
+    title = f"Spread over {_some_of(len(numbers), total)} addresses"
     chart = _histogram(title, [number - first for number in numbers], x, step)
     return [chart._replace(note=f"Addresses reached in each range of {step:,}." if step > 1 else "")]
 
