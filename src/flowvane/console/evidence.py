@@ -250,7 +250,7 @@ def _chain(evidence: Evidence) -> Sequence[Chart | Chain]:
             hosts.index(move["client"]),
             hosts.index(move["peer"]),
             time_of(move["second"]),
-            move["services"],
+            sorted(move["services"]),
         )
         for place, move in enumerate(moves)
     ]
