@@ -57,6 +57,13 @@ def span_of(store: Store) -> tuple[datetime, datetime] | None:
     return None if first is None else (time_of(first * _DAY), time_of((last + 1) * _DAY))
 
 
+def days_before(store: Store, moment: datetime) -> int:
+    """How many days in a row have history, up to the one before this."""
+    day = day_of(moment.timestamp())
+    select = "SELECT DISTINCT day FROM layers WHERE ledger = ? AND day < ? ORDER BY day DESC"
+    return sum(each == day - back for back, each in enumerate(store.column(select, BY_HOST.name, day), 1))
+
+
 def day_of(second: float) -> int:
     return int(second // _DAY)
 
