@@ -35,6 +35,8 @@ class Campus:
         self._scratch = None if kept else tempfile.TemporaryDirectory()
         self.folder = Path(kept or self._scratch.name) / f"{hosts}-hosts-{records_per_day}"
         self.hosts = pl.Series([f"10.{1 + n // 50_000}.{n % 50_000 // 250}.{n % 250 + 2}" for n in range(hosts)])
+        self._activity = np.random.default_rng(1).lognormal(0, 0.7, hosts)
+        self.busiest_host = self.hosts[int(self._activity.argmax())]
         self.visits = int(records_per_day / _RECORDS_PER_VISIT)
 
     @cached_property
@@ -65,7 +67,7 @@ class Campus:
 
     def events(self, day: int) -> Events:
         rng, midnight = np.random.default_rng([len(self.hosts), day]), FIRST_MIDNIGHT + day * DAY
-        activity = np.random.default_rng(1).lognormal(0, 0.7, len(self.hosts))
+        activity = self._activity
 
         def at_work(count: int) -> tuple[np.ndarray, pl.Series]:
             seconds = midnight + (rng.normal(13, 3, count) % 24) * HOUR

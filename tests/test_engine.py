@@ -4,6 +4,7 @@ import ast
 import json
 import re
 from datetime import UTC, datetime
+from functools import partialmethod
 from pathlib import Path
 
 import numpy as np
@@ -138,15 +139,21 @@ def test_a_state_file_that_is_damaged_or_newer_is_refused(tuesday, tmp_path, wri
 
 
 def test_nothing_stored_depends_on_polars_own_hash(monday, tmp_path, monkeypatch):
-    def changed(*_, **__):
-        raise AssertionError("this hash differs between versions of Polars")
+    """It differs between versions of Polars, as it does between seeds."""
 
-    for owner, name in ((pl.Expr, "hash"), (pl.Series, "hash"), (pl.DataFrame, "hash_rows")):
-        monkeypatch.setattr(owner, name, changed)
-    detector = flowvane.train(monday)
-    detector.save(tmp_path / "model")
-    save_state(tmp_path / "state", {}, run([monday], engine_for(detector, DetectOptions(20))), Lifecycle())
-    assert {path.name for path in tmp_path.iterdir()} == {"model", "state"}
+    def stored(name):
+        detector = flowvane.train(monday)
+        detector.save(tmp_path / name)
+        engine = run([monday], engine_for(detector, DetectOptions(20)))
+        return (tmp_path / name).read_bytes(), engine.history.snapshot(), engine.history.windows.snapshot()
+
+    model, tables, windows = stored("first")
+    for owner, name in ((pl.Expr, "hash"), (pl.DataFrame, "hash_rows")):
+        monkeypatch.setattr(owner, name, partialmethod(getattr(owner, name), seed=7))
+    other_model, other_tables, other_windows = stored("second")
+    assert model == other_model
+    assert all(table.equals(other_tables[name]) for name, table in tables.items())
+    assert all((array == other_windows[name]).all() for name, array in windows.items())
 
 
 def test_grouping_ranking_and_the_outputs_name_no_kind():

@@ -19,6 +19,7 @@ _SCHEMA = {"channel": pl.UInt64, "second": pl.Int64}
 _MOST_ROWS = 8_000_000
 _FEWEST_ROWS_TO_THIN = 1_500_000
 _SHARDS = 16
+_SAMPLED_ROWS = 100_000
 _MOST_SORTED_BY_INSERTION = 100
 _SECONDS_PER_DOUBLING_OF_USES = 5 * 86_400
 _MOST_PARTS = 1_000
@@ -56,7 +57,7 @@ class ContactTimes:
                 old = (column.to_numpy() for column in self._shards[number])
                 self._shards[number] = pl.DataFrame(_merged(*old, channels[start:end], seconds[start:end]), _SCHEMA)
         if sum(shard.height for shard in self._shards) > _MOST_ROWS:
-            self._shards = [_most_valuable(shard, _MOST_ROWS // _SHARDS) for shard in self._shards]
+            self._shards = _most_valuable(self._shards)
 
 
 def latest_contacts(seconds: list[int], pace: float | None) -> list[int]:
@@ -73,15 +74,18 @@ def worth_keeping(last_second: pl.Expr, uses: pl.Expr) -> pl.Expr:
     return last_second + _SECONDS_PER_DOUBLING_OF_USES * uses.log(2)
 
 
-def _most_valuable(rows: pl.DataFrame, most_rows: int) -> pl.DataFrame:
-    if rows.height <= most_rows:
-        return rows
+def _most_valuable(shards: list[pl.DataFrame]) -> list[pl.DataFrame]:
+    """About _MOST_ROWS rows of them. A sample of the rows tells how much a channel must be worth."""
+    step = max(_MOST_ROWS // _SAMPLED_ROWS, 1)
+    least = np.sort(np.concatenate([_worth(shard)[::step].copy() for shard in shards]))[-_MOST_ROWS // step]
+    return [shard.filter(_worth(shard) >= least) for shard in shards]
+
+
+def _worth(rows: pl.DataFrame) -> np.ndarray:
+    """Of each row's channel."""
     counts = rows["channel"].rle().struct["len"]
-    worth = pl.select(worth_keeping(pl.lit(rows["second"].gather(counts.cum_sum() - 1)), pl.lit(counts))).to_series()
-    order, lengths = np.argsort(-worth.to_numpy()), counts.to_numpy()
-    stays = np.empty(len(order), bool)
-    stays[order] = lengths[order].cumsum() <= most_rows
-    return rows.filter(stays.repeat(lengths))
+    worth = pl.select(worth_keeping(pl.lit(rows["second"].gather(counts.cum_sum() - 1)), pl.lit(counts)))
+    return worth.to_series().to_numpy().repeat(counts.to_numpy())
 
 
 @kernel

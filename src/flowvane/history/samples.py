@@ -10,6 +10,7 @@ import polars as pl
 from flowvane.history.channels import CONN
 from flowvane.history.records import FLOW_COLUMNS
 from flowvane.schema.flows import UTC_TIME
+from flowvane.schema.incidents import VARIOUS_HOSTS
 from flowvane.schema.names import DNS, SEEN_IN
 from flowvane.schema.verdicts import Case
 
@@ -23,7 +24,7 @@ _WANTED: dict[str, Any] = {
     **dict.fromkeys(("host", "server"), pl.List(pl.String)),
     **dict.fromkeys(("since", "until"), UTC_TIME),
     "ports": pl.List(pl.Int64),
-    "is_indirect": pl.Boolean,
+    **dict.fromkeys(("is_indirect", "is_noise"), pl.Boolean),
 }
 
 
@@ -35,18 +36,22 @@ def wanted_by(cases: Iterable[Case]) -> pl.DataFrame:
         servers = dict.fromkeys(each.destination if footprint.is_indirect else each.peer for each in footprint.servers)
         pairs = list(islice(product(servers, hosts), _MOST_PAIRS))
         since, until = datetime.fromisoformat(incident["first_seen"]), datetime.fromisoformat(incident["last_seen"])
-        facts = (since, until, footprint.ports, footprint.is_indirect)
+        facts = (since, until, footprint.ports, footprint.is_indirect, footprint.hosts == [VARIOUS_HOSTS])
         rows.append((incident["id"], [host for _, host in pairs], [server for server, _ in pairs], *facts))
     return pl.DataFrame(rows, _WANTED, orient="row")
 
 
 def flows_among(records: pl.DataFrame, wanted: pl.DataFrame) -> pl.DataFrame:
     """Those of the records that are wanted, each with its incident's `id`."""
-    pairs = wanted.select("id", "host", "server", "since", "until", "is_indirect").explode("host", "server")
+    pairs = wanted.select("id", "host", "server", "since", "until", "is_indirect", "is_noise").explode("host", "server")
     records = records.filter(pl.col("host").is_in(pairs["host"].unique().implode())).select(*FLOW_COLUMNS)
     direct = records.join(pairs.filter(~pl.col("is_indirect")), left_on=["host", "peer"], right_on=["host", "server"])
     ports = wanted.select("id", port="ports").explode("port")
-    found = [direct.filter(pl.col(SEEN_IN) != DNS).join(ports, on=["id", "port"], how="semi")]
+    found = [
+        direct.filter(pl.col(SEEN_IN) != DNS, pl.col("failed") | ~pl.col("is_noise")).join(
+            ports, on=["id", "port"], how="semi"
+        )
+    ]
     if (indirect := pairs.filter("is_indirect")).height:
         # A name lies under a domain of any number of labels.
         labels = pl.col("name").str.split(".")

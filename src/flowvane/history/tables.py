@@ -51,7 +51,7 @@ class Table:
         by = [*self.keep_highest, *self.keys]
         criteria = rows.select(**{f"by {n}": each for n, each in enumerate(by)})
         first = criteria.to_series()
-        first = first.hash() if first.dtype == pl.String else first.to_physical()
+        first = first.rank("dense") if first.dtype == pl.String else first.to_physical()
         worth = first.cast(pl.Float64).fill_nan(None).fill_null(-np.inf).to_numpy()
         least = np.partition(worth, -self.most_rows)[-self.most_rows]
         stays = worth > least

@@ -53,6 +53,12 @@ class AllowRule:
             met &= np.any([findings["port"].is_between(low, high).to_numpy() for low, high in self.ports], axis=0)
         return met
 
+    @property
+    def ends(self) -> dict[str, pl.List]:
+        """Those of ENDS that it looks at."""
+        given = {"hosts": self.hosts, "servers": self.targets or self.domains, "ports": self.ports}
+        return {name: dtype for name, dtype in ENDS.items() if given[name]}
+
     def covers(self, incidents: pl.DataFrame) -> np.ndarray:
         """Whether it matches all of each, by its `kind` and its ENDS."""
         met = AllowRule(kinds=self.kinds).matches(incidents)
@@ -67,7 +73,7 @@ class AllowRule:
             ),
         ]
         for part, column, as_finding in parts:
-            if part != AllowRule() and met.any():
+            if column in self.ends and met.any():
                 ends = (
                     incidents.select(column).with_row_index().filter(met).explode(column).select("index", **as_finding)
                 )

@@ -6,7 +6,7 @@ from datetime import datetime
 
 import polars as pl
 
-from flowvane.incidents.allow import ENDS, AllowRule, parse_rule
+from flowvane.incidents.allow import AllowRule, parse_rule
 from flowvane.store.database import Store, as_json, time_of
 from flowvane.store.lessons import POLICY_CHANGES
 from flowvane.store.states import AMONG, HIDDEN, INBOX, INCIDENT_CHANGES, MERGED, decide
@@ -89,15 +89,15 @@ def _covered(store: Store, rule: AllowRule) -> list[int]:
                 "EXISTS (SELECT 1 FROM json_each(?) WHERE instr(addresses, value) OR instr(names, value))"
             )
             values.append(as_json(words))
-    rows = store.run(
-        f"SELECT number, kind, (SELECT footprint FROM details WHERE incident = number) FROM incidents "
-        f"WHERE {' AND '.join(conditions)}",
-        *values,
+    # As one text, since a row of Python for each would take most of the time.
+    line = """'{"number":' || number || ',"kind":' || json_quote(kind) || ',' || substr(footprint, 2)"""
+    select = (
+        f"SELECT CAST(group_concat({line}, char(10)) AS BLOB) FROM incidents CROSS JOIN details ON incident = number"
     )
-    found = pl.DataFrame(
-        list(map(tuple, rows)), {"number": pl.Int64, "kind": pl.String, "ends": pl.String}, orient="row"
-    )
-    found = found.with_columns(pl.col("ends").str.json_decode(pl.Struct(ENDS))).unnest("ends")
+    lines = store.value(f"{select} WHERE {' AND '.join(conditions)}", *values)
+    if not lines:
+        return []
+    found = pl.read_ndjson(lines, schema={"number": pl.Int64, "kind": pl.String, **rule.ends})
     return found["number"].filter(rule.covers(found)).to_list()
 
 
