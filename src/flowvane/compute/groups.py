@@ -85,3 +85,20 @@ def _leaders(hashes: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     for row in range(count):
         leaders[row] = slots[leaders[row]]
     return leaders
+
+
+def hashed(rows: pl.DataFrame, *columns: str) -> pl.Series:
+    """To compare within one run. It must not be stored, as it differs between versions of Polars."""
+    return rows.select(columns).hash_rows()
+
+
+def are_among(hashes: pl.Series, others: pl.Series) -> pl.Series:
+    return places_among(hashes, others).is_not_null()
+
+
+def places_among(hashes: pl.Series, others: pl.Series, order: pl.Series | None = None) -> pl.Series:
+    """For each, the place of the equal one among the `others` that is least by `order`, or null."""
+    if order is not None:
+        order = pl.concat([order.cast(pl.Float64), pl.repeat(np.inf, len(hashes), eager=True)])
+    places = pl.Series(Groups.of(pl.concat([others, hashes]), order).leaders[len(others) :])
+    return places.set(places >= len(others), None)

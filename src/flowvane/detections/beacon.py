@@ -18,11 +18,12 @@ from flowvane.detections.suspicion import (
 )
 from flowvane.history.channels import CHANNELS
 from flowvane.history.contact_times import latest_contacts
-from flowvane.history.destinations import CHANNEL_KEYS, NAMELESS
+from flowvane.history.destinations import NAMELESS
 from flowvane.history.history import History
 from flowvane.history.outcomes import LOGIN_SERVICES
 from flowvane.history.rhythm import CLEAR_EVIDENCE, FEWEST_CONTACTS, LEAST_EVIDENCE, rhythms
 from flowvane.history.services import STANDARD_PORTS
+from flowvane.reputation.domains import KNOWN, POPULAR, standing_of
 from flowvane.schema.flows import UTC_TIME
 from flowvane.schema.severity import TOP_OF_HIGH
 from flowvane.schema.verdicts import Figures
@@ -88,14 +89,12 @@ class Beacon(HistoryDetection):
         if not history.has(CHANNELS):
             return None
         destinations = history.destinations()
-        channels = destinations.with_context(destinations.channels).sort(CHANNEL_KEYS).with_row_index("number")
-        times = (
-            destinations.routes.filter("is_timed")
-            .join(channels, on=CHANNEL_KEYS)
-            .select("channel", "number")
-            .join(history.contact_times.rows(), on="channel")
-            .select("number", "second")
-        )
+        channels = destinations.channels.rename({"channel": "number"})
+        # With fewer calls, only a stranger can count, as one of a pool.
+        is_stranger = ~standing_of(channels["destination"]).is_in([POPULAR, KNOWN])
+        channels = destinations.with_context(channels.filter(is_stranger | (pl.col("uses") >= FEWEST_CONTACTS)))
+        timed = destinations.routes_of(channels).filter("is_timed")
+        times = history.contact_times.of(timed["channel"], timed["number"])
         often = channels.filter(pl.col("uses") >= FEWEST_CONTACTS)
         own = rhythms(times.join(often, on="number", how="semi"), "number")
         channels = channels.join(own, on="number", how="left").with_columns(
@@ -103,7 +102,7 @@ class Beacon(HistoryDetection):
             since="first_seen",
             until="last_seen",
             servers=pl.lit(1, pl.UInt32),
-            pool=pl.lit(None, pl.UInt32),
+            pool=pl.lit(None, pl.UInt64),
         )
         channels = channels.update(pools_of(channels, times), on="number")
         # An updater's pool of mirrors is not new for having gained one.
@@ -134,7 +133,7 @@ class Beacon(HistoryDetection):
                 seconds="second",
             )
         )
-        suspects = suspects.join(busy, on="number", how="left")
+        suspects = destinations.with_peers(suspects).join(busy, on="number", how="left")
         return suspects.with_columns(flows="uses", own=pl.struct("pool", "seconds")).drop("seconds")
 
     def figures(self, finding: Mapping[str, Any]) -> Figures:

@@ -46,18 +46,36 @@ class ContactTimes:
             self._thin()
         return pl.concat(self._shards, rechunk=False)
 
+    def of(self, channels: pl.Series, numbers: pl.Series) -> pl.DataFrame:
+        """Each `second` of these channels, with the `number` that is given for its channel."""
+        self.rows()
+        order = np.argsort(channels.to_numpy())
+        wanted, parts = channels.to_numpy()[order], []
+        for shard, (start, end) in zip(self._shards, _spans(wanted), strict=True):
+            known = shard["channel"].to_numpy()
+            firsts, ends = (np.searchsorted(known, wanted[start:end], side) for side in ("left", "right"))
+            counts = ends - firsts
+            rows = np.arange(counts.sum()) + (ends - counts.cumsum()).repeat(counts)
+            parts.append(pl.DataFrame([numbers.gather(order[start:end].repeat(counts)), shard["second"].gather(rows)]))
+        return pl.concat(parts)
+
     def _thin(self) -> None:
         channels, seconds = (column.to_numpy() for column in pl.concat(self._new))
         self._new, self._new_rows = [], 0
         order = np.argsort(channels)
         channels, seconds = channels[order], seconds[order]
-        edges = [*np.searchsorted(channels, np.arange(_SHARDS, dtype=np.uint64) * np.uint64(2**64 // _SHARDS)), None]
-        for number, (start, end) in enumerate(pairwise(edges)):
+        for number, (start, end) in enumerate(_spans(channels)):
             if len(channels[start:end]):
                 old = (column.to_numpy() for column in self._shards[number])
                 self._shards[number] = pl.DataFrame(_merged(*old, channels[start:end], seconds[start:end]), _SCHEMA)
         if sum(shard.height for shard in self._shards) > _MOST_ROWS:
             self._shards = _most_valuable(self._shards)
+
+
+def _spans(channels: np.ndarray) -> list[tuple[int, int]]:
+    """Where each shard's part of these sorted channels begins and ends."""
+    starts = np.searchsorted(channels, np.arange(_SHARDS, dtype=np.uint64) * np.uint64(2**64 // _SHARDS))
+    return list(pairwise([*starts.tolist(), len(channels)]))
 
 
 def latest_contacts(seconds: list[int], pace: float | None) -> list[int]:

@@ -5,9 +5,10 @@ from functools import cached_property
 
 import polars as pl
 
+from flowvane.compute.groups import Fold, Groups, hashed, places_among
 from flowvane.history.channels import CONN, LOG_STEPS
 from flowvane.history.known import NOTHING_KNOWN, destination_ids
-from flowvane.history.naming import subnet
+from flowvane.history.naming import commonest_first, subnet, subnets_of
 from flowvane.reputation.domains import IS_ADDRESS, KNOWN, POPULAR, standing_of
 from flowvane.reputation.providers import providers_of
 from flowvane.schema.names import DNS, SEEN_IN
@@ -41,32 +42,42 @@ class Destinations:
     @cached_property
     def channels(self) -> pl.DataFrame:
         """A row for each of CHANNEL_KEYS. `peer` and `name` are the most used, and sizes are of a typical call."""
-        is_conn = pl.col(SEEN_IN) == CONN
-        connections = pl.col("uses").filter(is_conn).sum()
-        uses = pl.max_horizontal(
-            0, *(pl.col("uses").filter(pl.col(SEEN_IN) == each).sum() for each in self.routes[SEEN_IN].unique())
+        routes, logs = self.routes, self.routes[SEEN_IN].unique().to_list()
+        keys, order = hashed(routes, *CHANNEL_KEYS), commonest_first(routes, routes["channel"])
+        groups = Groups.of(keys, order)
+        uses_in = {f"uses in {log}": pl.col("uses") * (pl.col(SEEN_IN) == log) for log in {*logs, CONN}}
+        folds: dict[str, Fold] = {
+            **dict.fromkeys(("failed", "log_sent", "log_received", *uses_in), "sum"),
+            **dict.fromkeys(("via_proxy", "is_claimed", "last_seen"), "max"),
+            **dict.fromkeys(("first_seen", "is_lookup"), "min"),
+        }
+        rows = routes.with_columns(**uses_in, is_lookup=pl.col(SEEN_IN) == DNS)
+        merged = groups.merged(
+            rows.select(*CHANNEL_KEYS, "peer", "direction", "src_port", "flow_id", "channel", *folds), folds
         )
+        has_name = routes["name"].is_not_null()
+        names = routes["name"].filter(has_name)
+        places = places_among(keys.filter(groups.is_leader), keys.filter(has_name), order.filter(has_name))
+        connections, uses = pl.col(f"uses in {CONN}"), pl.max_horizontal(*uses_in)
 
         def typical(log_sum: str) -> pl.Expr:
-            return (((pl.sum(log_sum) / connections / LOG_STEPS).exp() - 1) * connections / uses).fill_nan(None)
+            return (((pl.col(log_sum) / connections / LOG_STEPS).exp() - 1) * connections / uses).fill_nan(None)
 
-        return (
-            self.routes.sort("uses", "peer", SEEN_IN, descending=[True, False, False])
-            .group_by(CHANNEL_KEYS)
-            .agg(
-                pl.col("peer", "direction", "src_port", "flow_id").first(),
-                pl.col("via_proxy", "is_claimed").any(),
-                pl.min("first_seen"),
-                pl.max("last_seen"),
-                name=pl.col("name").drop_nulls().first(),
-                peers=pl.col("peer").unique(maintain_order=True).head(_MOST_PEERS),
-                is_lookup=(pl.col(SEEN_IN) == DNS).all(),
-                uses=uses,
-                failed=pl.sum("failed"),
-                size_sent=typical("log_sent"),
-                size_received=typical("log_received"),
-            )
-        )
+        return merged.with_columns(
+            names.gather(places), uses=uses, size_sent=typical("log_sent"), size_received=typical("log_received")
+        ).drop("log_sent", "log_received", *uses_in)
+
+    def routes_of(self, channels: pl.DataFrame) -> pl.DataFrame:
+        """The `peer`, `channel`, `uses` and `is_timed` of their routes, each with its channel's `number`."""
+        places = places_among(hashed(self.routes, *CHANNEL_KEYS), hashed(channels, *CHANNEL_KEYS))
+        routes = self.routes.select("peer", "channel", "uses", "is_timed").filter(places.is_not_null())
+        return routes.with_columns(channels["number"].gather(places.drop_nulls()))
+
+    def with_peers(self, channels: pl.DataFrame) -> pl.DataFrame:
+        """Adds `peers`, the most used first."""
+        routes = self.routes_of(channels).sort("uses", "peer", descending=[True, False])
+        peers = routes.group_by("number").agg(peers=pl.col("peer").unique(maintain_order=True).head(_MOST_PEERS))
+        return channels.join(peers, on="number", how="left")
 
     @cached_property
     def _watched(self) -> pl.DataFrame:
@@ -121,7 +132,8 @@ class Destinations:
 
     def names_of(self, incidents: pl.DataFrame, only_true: bool = False) -> pl.Series:
         """For rows with a `host` and its `targets`, the names by which it knows the first few."""
-        routes = self.routes.filter(~pl.col("is_claimed")) if only_true else self.routes
+        routes = self.routes.filter(pl.col("host").is_in(incidents["host"].unique().implode()))
+        routes = routes.filter(~pl.col("is_claimed")) if only_true else routes
         named = routes.filter(_IS_DIRECT).drop_nulls("name").sort("uses", "name", descending=[True, False])
         found = (
             incidents.select("host", peer=pl.col("targets").list.head(_MOST_PEERS))
@@ -154,9 +166,14 @@ class Destinations:
         is_late = pl.col("known_since") - watched_since >= TIME_TO_KNOW_A_NETWORK
         return usage.with_columns(is_new=is_late & ~pl.col("is_old"))
 
+    @cached_property
+    def _by_subnet(self) -> pl.DataFrame:
+        routes = self.routes.lazy().filter(_IS_DIRECT, pl.col("failed") < pl.col("uses"))
+        ends = routes.select("host", "peer", "destination").collect()
+        return ends.with_columns(subnets_of(ends["peer"]))
+
     def _subnets(self, wanted: pl.Series) -> pl.DataFrame:
-        routes = self.routes.filter(_IS_DIRECT, pl.col("failed") < pl.col("uses"))
-        routes = routes.with_columns(subnet(pl.col("peer"))).filter(pl.col("subnet").is_in(wanted.implode()))
+        routes = self._by_subnet.filter(pl.col("subnet").is_in(wanted.unique().implode()))
         domains = routes.select(pl.when(~_IS_NAMELESS).then("destination")).to_series()
         is_well_known = standing_of(domains).is_in([POPULAR, KNOWN])
         return (
@@ -169,21 +186,18 @@ class Destinations:
     def _habits(self) -> pl.DataFrame:
         # A time pool or a scan would make any host look as if it spoke to the whole world.
         is_telling = (pl.col("port") != TIME_PORT) & (pl.col("failed") < pl.col("uses")) & (pl.col(SEEN_IN) != DNS)
-        spoken_to = self.routes.filter(is_telling).select("host", "destination", "port").unique()
+        spoken_to = self.routes.lazy().filter(is_telling).select("host", "destination", "port").collect()
+        spoken_to = spoken_to.filter(Groups.of(spoken_to.hash_rows()).is_leader).with_columns(is_nameless=_IS_NAMELESS)
         habits = spoken_to.group_by("host").agg(
-            strangers=pl.col("destination").filter(_IS_NAMELESS).n_unique(),
-            named_share=(~_IS_NAMELESS).mean(),
+            strangers=pl.col("destination").filter("is_nameless").n_unique(),
+            named_share=(~pl.col("is_nameless")).mean(),
             sites=pl.col("port").is_in(WEB_PORTS).sum(),
         )
         busy = pl.col("sites").quantile(_BUSY_QUANTILE, "lower").clip(_FEWEST_SITES_OF_A_BUSY_HOST)
         machines = (pl.col("sites") / busy).clip(1) if habits.height >= _FEWEST_HOSTS_TO_COMPARE else pl.lit(1.0)
         # A scan has many ports or many addresses, but only a peer-to-peer program has a port for each address.
-        ports = (
-            self.routes.group_by("host", "peer")
-            .agg(pl.min("port"))
-            .group_by("host")
-            .agg(ports_used=pl.n_unique("port"))
-        )
+        lowest = Groups.of(hashed(self.routes, "host", "peer"), self.routes["port"]).is_leader
+        ports = self.routes.select("host", "port").filter(lowest).group_by("host").agg(ports_used=pl.n_unique("port"))
         return habits.with_columns(machines=machines).drop("sites").join(ports, on="host")
 
     def gateways(self) -> pl.DataFrame:

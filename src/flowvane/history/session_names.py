@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from flowvane.compute.groups import are_among, hashed
 from flowvane.history.channels import CONN
 from flowvane.history.connections import IS_INTERNAL
 from flowvane.history.history import History
@@ -16,7 +17,10 @@ def named_sessions(sessions: pl.DataFrame, history: History) -> pl.DataFrame:
     For rows with a number as `session`, a `host`, `peer`, `direction` and `since`, it adds `destination`, `name`,
     `via_proxy` and `is_claimed`. Those to a home server that is no proxy are left out.
     """
-    routes = history.destinations().routes.filter(pl.col(SEEN_IN) != DNS)
+    routes = history.destinations().routes
+    routes = routes.filter(
+        are_among(hashed(routes, "host", "peer"), hashed(sessions, "host", "peer")), pl.col(SEEN_IN) != DNS
+    )
     columns = ["destination", "name", "via_proxy", "is_claimed"]
     options = sessions.select("session", "host", "peer", start=pl.col("since").dt.epoch("s")).join(
         routes.select("host", "peer", "channel", "uses", SEEN_IN, *columns), on=["host", "peer"]
@@ -26,9 +30,8 @@ def named_sessions(sessions: pl.DataFrame, history: History) -> pl.DataFrame:
         .with_columns(second=pl.int_ranges("start", pl.col("start") + _NAME_DELAY_SECONDS + 1))
         .explode("second")
     )
-    at_opening = openings.join(history.contact_times.rows(), on=["channel", "second"]).sort(
-        "second", "uses", "destination"
-    )
+    times = history.contact_times.of(routes["channel"], routes["channel"])
+    at_opening = openings.join(times, on=["channel", "second"]).sort("second", "uses", "destination")
     by_address = options.filter(~pl.col("via_proxy")).sort("uses", "destination", descending=True)
     names = pl.concat(each.select("session", *columns) for each in (at_opening, by_address)).unique(
         "session", keep="first"

@@ -37,9 +37,9 @@ CREATE INDEX incidents_by_state ON incidents (state, score DESC, last_seen DESC)
 CREATE INDEX incidents_by_host ON incidents (host, kind);
 CREATE INDEX incidents_by_kind ON incidents (kind);
 CREATE INDEX incidents_as_reported ON incidents (reported_as);
+CREATE TABLE footprints (incident INTEGER PRIMARY KEY, footprint TEXT NOT NULL);
 CREATE TABLE details (
-    incident INTEGER PRIMARY KEY, footprint TEXT NOT NULL, record TEXT NOT NULL, sightings TEXT NOT NULL,
-    figures TEXT NOT NULL
+    incident INTEGER PRIMARY KEY, record TEXT NOT NULL, sightings TEXT NOT NULL, figures TEXT NOT NULL
 );
 CREATE TABLE subjects (subject TEXT, incident INTEGER, PRIMARY KEY (subject, incident)) WITHOUT ROWID;
 CREATE TABLE samples (incident INTEGER PRIMARY KEY, flows BLOB NOT NULL);

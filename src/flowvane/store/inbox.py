@@ -91,7 +91,9 @@ def incident_by_id(store: Store, incident_id: str) -> StoredIncident | None:
 
 
 def details_of(store: Store, number: int) -> tuple[Footprint, Figures]:
-    row = store.run("SELECT footprint, figures FROM details WHERE incident = ?", number).fetchone()
+    row = store.run(
+        "SELECT footprint, figures FROM details JOIN footprints USING (incident) WHERE incident = ?", number
+    ).fetchone()
     return footprint_of(row["footprint"]), json.loads(row["figures"])
 
 

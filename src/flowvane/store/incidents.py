@@ -107,7 +107,7 @@ def sample_of(store: Store, number: int) -> pl.DataFrame:
 def _same_as(store: Store, run: int, case: Case, ids: set[str]) -> sqlite3.Row | None:
     """Its row. A run that starts at another place in the logs, or with another model, gives it another id."""
     incident = case.incident
-    select = "SELECT * FROM incidents JOIN details ON incident = number WHERE"
+    select = "SELECT * FROM incidents JOIN details ON details.incident = number JOIN footprints USING (incident) WHERE"
     if row := store.run(f"{select} id = ?1 OR reported_as = ?1", incident["id"]).fetchone():
         return row
     destinations = {server.destination for server in case.footprint.servers}
@@ -160,8 +160,9 @@ def _put(store: Store, run: int, case: Case, row: sqlite3.Row | None) -> int:
         f"ON CONFLICT (id) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in columns)} RETURNING number",
         *(*columns.values(), time.time(), INBOX),
     )
-    details = (footprint_text(footprint), as_json(record), as_json(sightings), as_json(case.figures))
-    store.run("REPLACE INTO details VALUES (?, ?, ?, ?, ?)", number, *details)
+    store.run("REPLACE INTO footprints VALUES (?, ?)", number, footprint_text(footprint))
+    details = (as_json(record), as_json(sightings), as_json(case.figures))
+    store.run("REPLACE INTO details VALUES (?, ?, ?, ?)", number, *details)
     store.run(
         "INSERT OR IGNORE INTO subjects SELECT value, ? FROM json_each(?)", number, as_json(subjects_of(footprint))
     )

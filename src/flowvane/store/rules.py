@@ -92,7 +92,7 @@ def _covered(store: Store, rule: AllowRule) -> list[int]:
     # As one text, since a row of Python for each would take most of the time.
     line = """'{"number":' || number || ',"kind":' || json_quote(kind) || ',' || substr(footprint, 2)"""
     select = (
-        f"SELECT CAST(group_concat({line}, char(10)) AS BLOB) FROM incidents CROSS JOIN details ON incident = number"
+        f"SELECT CAST(group_concat({line}, char(10)) AS BLOB) FROM incidents CROSS JOIN footprints ON incident = number"
     )
     lines = store.value(f"{select} WHERE {' AND '.join(conditions)}", *values)
     if not lines:

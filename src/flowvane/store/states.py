@@ -34,8 +34,8 @@ def next_expiry(store: Store) -> float:
 def decide(store: Store, numbers: Iterable[int], allowed_by_detector: Collection[int] = ()) -> None:
     """Sets the state of these incidents afresh. The detector may have an allow-list of its own."""
     rows = store.run(
-        f"SELECT number, kind, score, last_seen, verdict, footprint FROM incidents JOIN details ON incident = number "
-        f"WHERE number {AMONG}",
+        f"SELECT number, kind, score, last_seen, verdict, footprint FROM incidents "
+        f"JOIN footprints ON incident = number WHERE number {AMONG}",
         as_json(list(numbers)),
     ).fetchall()
     footprints = [footprint_of(row["footprint"]) for row in rows]

@@ -25,7 +25,7 @@ def judge(store: Store, incident_ids: Iterable[str], judgement: Judgement, note:
             store.value(
                 "INSERT INTO verdicts (incident, judgement, note, given_at, kind, score, first_seen, last_seen, "
                 "footprint) SELECT number, ?, ?, ?, kind, score, first_seen, last_seen, footprint "
-                "FROM incidents JOIN details ON incident = number WHERE number = ? RETURNING number",
+                "FROM incidents JOIN footprints ON incident = number WHERE number = ? RETURNING number",
                 *(judgement, note, time.time(), incident),
             )
             for incident in incidents
