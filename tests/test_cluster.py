@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import count
 from types import SimpleNamespace
 
@@ -14,10 +15,13 @@ import polars as pl
 import pytest
 from distributed import Client
 from polars.testing import assert_frame_equal
+from stored_office import BOB, scan
 
 import flowvane
 from flowvane.compute.cluster import Cluster
 from flowvane.pipeline import sampling
+from flowvane.simulate import story
+from flowvane.simulate.events import flows_of, names_of
 from flowvane.simulate.logs import WRITERS, zeek_tsv
 from flowvane.simulate.network import simulate
 
@@ -35,11 +39,14 @@ def running_cluster(folder):
             return process
 
         scheduler = dask("scheduler", "--port", "0")
-        workers = [dask("worker", "--nthreads", "1", "--no-nanny", "--local-directory", folder) for _ in range(2)]
+        add_worker = partial(dask, "worker", "--nthreads", "1", "--no-nanny", "--local-directory", folder)
+        workers = [add_worker(), add_worker()]
         client = stack.enter_context(Client(scheduler_file=str(folder / "scheduler.json"), timeout=60))
         client.wait_for_workers(2, timeout=60)
         address = json.loads((folder / "scheduler.json").read_text())["address"]
-        yield SimpleNamespace(client=client, address=address, scheduler=scheduler, workers=workers)
+        yield SimpleNamespace(
+            client=client, address=address, scheduler=scheduler, workers=workers, add_worker=add_worker
+        )
 
 
 @pytest.fixture(scope="module")
@@ -103,6 +110,31 @@ def test_a_flow_whose_halves_go_to_two_workers_is_still_one(cluster, tmp_path, n
     detector = flowvane.train(tmp_path, client=cluster.client)
     assert detector.training["rows"] == {"unlabelled": flowvane.read(tmp_path).height}
     assert_frame_equal(detector.score(tmp_path, cluster=cluster.address), detector.score(tmp_path), check_exact=True)
+
+
+@pytest.fixture(scope="module")
+def story_logs(tmp_path_factory):
+    """The cut between the workers' files runs through every attack's hour, and some flows are on both sides."""
+    folder, events = tmp_path_factory.mktemp("story"), story.ordinary_day(3) + story.intrusion_on(3) + scan(BOB)
+    flows, names = (each.with_row_index() for each in (flows_of(events), names_of(events)))
+    for half in range(2):
+        is_own = (pl.col("index") % 2 == half) | (pl.col("index") % 100 == 0)
+        story.write_logs([each.filter(is_own).drop("index") for each in (flows, names)], folder / str(half))
+    return folder
+
+
+@pytest.mark.parametrize("large_batch", [1, 10**9])
+def test_workers_give_the_incidents_of_one_machine(cluster, story_logs, detector, tmp_path, large_batch):
+    def set_large_batch():
+        from flowvane.pipeline import preparing
+
+        preparing.LARGE_BATCH = large_batch
+
+    cluster.client.run(set_large_batch)
+    for run in (flowvane.hunt, partial(flowvane.detect, detector)):
+        here, there = run(story_logs), run(story_logs, client=cluster.client, store=tmp_path / "site.db")
+        assert {"beacon", "dns tunnel", "port scan"} <= {each["kind"] for each in here.incidents}
+        assert (there.incidents, there.hosts, there.summary) == (here.incidents, here.hosts, here.summary)
 
 
 def test_each_worker_reads_its_files_once_and_keeps_nothing(cluster, logs):
@@ -173,6 +205,12 @@ def test_losing_a_worker_changes_nothing_and_losing_the_scheduler_is_named(logs,
         flowvane.train(logs, **options).save(tmp_path / "troubled.fvm")
         assert "lost the worker" in caplog.text
         assert (tmp_path / "troubled.fvm").read_bytes() == (tmp_path / "calm.fvm").read_bytes()
+        caplog.clear()
+        third = doomed.add_worker()
+        doomed.client.wait_for_workers(2, timeout=60)
+        kill_after(2, third)
+        assert flowvane.hunt(logs, cluster=doomed.address).incidents == flowvane.hunt(logs).incidents
+        assert "lost the worker" in caplog.text
         kill_after(5, doomed.scheduler)
         with pytest.raises(flowvane.FlowvaneError, match="lost the Dask scheduler"):
             flowvane.train(logs, **options)

@@ -21,7 +21,7 @@ from flowvane.cli.incident_output import (
     State,
     Store,
 )
-from flowvane.cli.options import AnySensor, Files, ModelPath, Report, Since, Timezone, Until
+from flowvane.cli.options import AnySensor, Cluster, Files, ModelPath, Report, Since, Timezone, Until
 from flowvane.incidents.budget import PER_DAY
 
 
@@ -46,6 +46,7 @@ def detect(
     timezone: Timezone = "UTC",
     since: Since = None,
     until: Until = None,
+    cluster: Cluster = None,
     any_sensor: AnySensor = False,
 ) -> None:
     """Find incidents in flows: ranked, grouped and explained."""
@@ -56,7 +57,7 @@ def detect(
     delivery = Delivery(
         format=format_, output=output, report=report, follow=follow, state=state, metrics=metrics, store=store
     )
-    delivery.check(files, [model, allow, config, *(intel or ())], has_window=bool(since or until))
+    delivery.check(files, [model, allow, config, *(intel or ())], needs_an_end=bool(since or until or cluster))
     detector = flowvane.load(model)
     options = DetectOptions(incidents_per_day, allow, intel, only, min_severity, config, store, history_days, notify)
     if signals:
@@ -71,5 +72,6 @@ def detect(
         timezone=timezone,
         since=since,
         until=until,
+        cluster=cluster,
     )
     delivery.deliver(result, model.name)

@@ -21,7 +21,7 @@ from flowvane.cli.incident_output import (
     State,
     Store,
 )
-from flowvane.cli.options import Files, HomeNet, Report, Since, Timezone, Until
+from flowvane.cli.options import Cluster, Files, HomeNet, Report, Since, Timezone, Until
 from flowvane.cli.terminal import say
 from flowvane.incidents.budget import PER_DAY
 
@@ -47,6 +47,7 @@ def hunt(
     timezone: Timezone = "UTC",
     since: Since = None,
     until: Until = None,
+    cluster: Cluster = None,
 ) -> None:
     """Find incidents with no model and no training, and rank the hosts."""
     signals = Signals() if follow else None  # before the slow imports
@@ -57,7 +58,7 @@ def hunt(
     delivery = Delivery(
         format=format_, output=output, report=report, follow=follow, state=state, metrics=metrics, store=store
     )
-    delivery.check(files, [allow, config, *(intel or ())], has_window=bool(since or until))
+    delivery.check(files, [allow, config, *(intel or ())], needs_an_end=bool(since or until or cluster))
     options = DetectOptions(incidents_per_day, allow, intel, only, min_severity, config, store, history_days, notify)
     if signals:
         reader = Reader(files, ReadOptions(timezone=timezone, with_names=True))
@@ -70,6 +71,7 @@ def hunt(
         timezone=timezone,
         since=since,
         until=until,
+        cluster=cluster,
     )
     delivery.deliver(result, model=None)
     if result.home and result.is_home_inferred:

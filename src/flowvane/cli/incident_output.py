@@ -54,13 +54,13 @@ class Delivery:
     metrics: str | None
     store: Path | None
 
-    def check(self, files: Sequence[Path], other_inputs: Sequence[Path | None], has_window: bool) -> None:
+    def check(self, files: Sequence[Path], other_inputs: Sequence[Path | None], needs_an_end: bool) -> None:
         from flowvane.inputs.protection import check_outputs
 
         if self.format != "table" and self.format not in LINE_FORMATS:
             raise FlowvaneError(f"--format is {self.format!r}; choose from table, {', '.join(LINE_FORMATS)}")
-        if self.follow and (self.report or has_window):
-            raise FlowvaneError("--follow takes no --report, --since or --until")
+        if self.follow and (self.report or needs_an_end):
+            raise FlowvaneError("--follow takes no --report, --since, --until or --cluster")
         if not self.follow and (self.state or self.metrics):
             raise FlowvaneError("--state and --metrics go with --follow")
         check_outputs([self.report, self.output, self.state, self.store], files, other_inputs)

@@ -1,7 +1,7 @@
 """Cutting, joining and copying Polars frames."""
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import polars as pl
@@ -58,6 +58,11 @@ def detached(frame: pl.DataFrame) -> pl.DataFrame:
     return pl.read_parquet(as_parquet(frame))
 
 
+def used_up(frame: pl.DataFrame, change: Callable[[pl.Series], pl.Series]) -> pl.DataFrame:
+    """With each column changed. It empties `frame` as it goes, so that a large one is never in memory twice."""
+    return pl.DataFrame([change(frame.drop_in_place(name)) for name in frame.columns])
+
+
 def with_own_text(frame: pl.DataFrame) -> pl.DataFrame:
-    """Like `detached`, but far quicker, for a flat frame that is no slice of another."""
-    return frame.with_columns(pl.col(pl.String) + "").rechunk()
+    """Like `detached`, but far quicker, for a flat frame that is no slice of another. It uses the frame up."""
+    return used_up(frame, lambda column: (column + "" if column.dtype == pl.String else column).rechunk())

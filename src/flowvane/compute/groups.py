@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 
+from flowvane.compute.frames import used_up
 from flowvane.compute.kernels import kernel
 from flowvane.compute.vectors import prefetch
 
@@ -34,30 +35,30 @@ class Groups(NamedTuple):
     @property
     def places(self) -> np.ndarray:
         """Each row's place among the merged ones."""
-        return (self.is_leader.cumsum() - 1)[self.leaders]
+        return (self.is_leader.cumsum(dtype=np.int32) - 1)[self.leaders]
 
     def merged(self, rows: pl.DataFrame, folds: Mapping[str, Fold]) -> pl.DataFrame:
-        """The leaders, in which these columns take in their whole group, and keep their types."""
+        """The leaders, in which these columns take in their whole group, and keep their types. It uses `rows` up."""
         followers = np.flatnonzero(~self.is_leader)
         if not len(followers):
             return rows
-        places, merged = self.places, rows.filter(self.is_leader)
-        into, columns, others = places[followers], [], []
-        for name, fold in folds.items():
-            column = rows[name]
-            assert fold != "sum" or column.dtype != pl.Boolean
-            if column.has_nulls() or not (
-                column.dtype.is_numeric() or column.dtype.is_temporal() or column.dtype == pl.Boolean
-            ):
-                others.append(_folded(pl.col(name), fold))
-                continue
-            values = merged[name].to_physical().to_numpy(writable=True)
-            _UFUNCS[fold].at(values, into, column.to_physical().to_numpy()[followers])
-            columns.append(pl.Series(name, values).cast(column.dtype))
-        if others:
-            folded = rows.lazy().group_by(place=pl.lit(pl.Series(places))).agg(others).sort("place").drop("place")
-            columns += folded.collect().get_columns()
-        return merged.with_columns(columns)
+        places, is_leader = self.places, pl.Series(self.is_leader)
+        into = places[followers]
+
+        def merge(column: pl.Series) -> pl.Series:
+            fold, dtype = folds.get(column.name), column.dtype
+            if fold is None:
+                return column.filter(is_leader)
+            assert fold != "sum" or dtype != pl.Boolean
+            if column.has_nulls() or not (dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Boolean):
+                grouped = pl.LazyFrame({"place": places, "value": column}).group_by("place")
+                return grouped.agg(_folded(pl.col("value"), fold)).sort("place").collect()["value"].alias(column.name)
+            values = column.to_physical().to_numpy()
+            totals = values[self.is_leader]
+            _UFUNCS[fold].at(totals, into, values[followers])
+            return pl.Series(column.name, totals).cast(dtype)
+
+        return used_up(rows, merge)
 
 
 def _folded(column: pl.Expr, fold: Fold) -> pl.Expr:

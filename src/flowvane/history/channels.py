@@ -148,6 +148,7 @@ def summed(calls: pl.LazyFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
         first_seen=pl.col("time").cast(UTC_TIME),
         last_seen=pl.col("end").cast(UTC_TIME),
     ).collect()
+    seconds = rows["time"].dt.epoch("s").alias("second")
     channels, groups = CHANNELS.grouped(rows)
-    times = pl.DataFrame([channel_ids(channels).gather(groups.places), rows["time"].dt.epoch("s").alias("second")])
+    times = pl.DataFrame([channel_ids(channels).gather(groups.places), seconds])
     return with_own_text(channels), times

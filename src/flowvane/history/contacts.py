@@ -52,7 +52,7 @@ class Ledger:
 def _merged(rows: pl.DataFrame, groups: pl.Series, totals: Fold) -> pl.DataFrame:
     """The other columns come from the row that sent the most."""
     folds: dict[str, Fold] = {**dict.fromkeys(_TOTALS, totals), "first_seen": "min", "last_seen": "max"}
-    return Groups.of(groups, -rows["bytes_sent"]).merged(rows, folds)
+    return Groups.of(groups, -rows["bytes_sent"]).merged(rows.clone(), folds)
 
 
 def zone_of(names: pl.Expr) -> pl.Expr:

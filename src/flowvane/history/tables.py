@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from flowvane.compute.frames import with_own_text
+from flowvane.compute.frames import used_up, with_own_text
 from flowvane.compute.groups import Fold, Groups
 
 _MOST_PARTS = 100
@@ -32,18 +32,19 @@ class Table:
 
     def merge(self, parts: Iterable[pl.DataFrame]) -> pl.DataFrame:
         """A total of values that are all unknown is unknown, and not zero."""
-        return self._within_limit(self.grouped(pl.concat(parts))[0])
+        return self._within_limit(self.grouped(pl.concat(parts).clone())[0])
 
     def part_of(self, rows: pl.DataFrame) -> pl.DataFrame:
         """For `GrowingTable.add_part`."""
         return with_own_text(self.merge([rows]))
 
     def grouped(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, Groups]:
-        """All the merged rows, and what each was made from."""
+        """All the merged rows, and what each was made from. It uses `rows` up."""
         groups = Groups.of(rows.select(self.keys).hash_rows(), rows["first_seen"] if self.earliest else None)
         kinds: dict[Fold, tuple[str, ...]] = {"sum": self.sums, "min": self.minima, "max": self.maxima}
         folds = {name: fold for fold, names in kinds.items() for name in names}
-        return groups.merged(rows.select(*self.keys, *folds, *self.earliest), folds), groups
+        wanted = pl.DataFrame([rows.drop_in_place(name) for name in (*self.keys, *folds, *self.earliest)])
+        return groups.merged(wanted, folds), groups
 
     def _within_limit(self, rows: pl.DataFrame) -> pl.DataFrame:
         if not self.most_rows or rows.height <= self.most_rows:
@@ -58,7 +59,9 @@ class Table:
         # Only the rows at the limit need the further criteria, which are dear.
         tied = criteria.with_row_index().filter(worth == least)
         stays[tied.top_k(self.most_rows - int(stays.sum()), by=criteria.columns)["index"].to_numpy()] = True
-        return rows.filter(stays)
+        del criteria
+        mask = pl.Series(stays)
+        return used_up(rows, lambda column: column.filter(mask))
 
 
 class GrowingTable:
@@ -86,8 +89,8 @@ class GrowingTable:
             self._merge()
 
     def _merge(self) -> None:
-        merged, self._parts = self._table.merge(self._parts), []
-        self._parts = [with_own_text(merged)]
+        handed_over = (self._parts.pop(0) for _ in range(len(self._parts)))
+        self._parts = [with_own_text(self._table.merge(handed_over))]
 
     def rows(self, where: pl.Expr | None = None) -> pl.DataFrame:
         """All the rows, or those whose keys meet `where`."""

@@ -1,7 +1,7 @@
 """The way in: paths or frames to batches of flows."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
@@ -68,8 +68,10 @@ class Reader:
         """Whether a table from `convert` is given with files that it may have been made from."""
         self._has_several_files = False
         self.identified: dict[InputFile, tuple[Wrapping, Recognised]] = {}
+        self.listed_files: list[InputFile] = []
         self._named_files: set[InputFile] = set()
-        self._needs_flows = True
+        self.needs_flows = True
+        """Whether name events alone will not do."""
         self._own: slice = slice(0, None)
         """The indexes of the files whose name events are wanted."""
 
@@ -77,9 +79,9 @@ class Reader:
         """Flows in input order, with a ROW column. Each column is spelled as the first batch spells it."""
         return _spelled_alike(self.indexed_batches())
 
-    def events(self) -> Iterator[pl.DataFrame]:
+    def events(self) -> Generator[pl.DataFrame, None, None]:
         """`batches` and, under `with_names`, batches of name events between them. Either kind alone will do."""
-        self._needs_flows = False
+        self.needs_flows = False
         yield from _spelled_alike(self._event_batches())
         self.conclude()
 
@@ -133,17 +135,17 @@ class Reader:
             notices.warning(f"{names}: the export is one-sided: almost no record has a reply, so flows look unanswered")
 
     def _check_not_empty(self) -> None:
-        if any(stats.rows or (stats.names and not self._needs_flows) for stats in self.file_stats):
+        if any(stats.rows or (stats.names and not self.needs_flows) for stats in self.file_stats):
             return
-        considered = [stats for stats in self.file_stats if not (stats.name_log and self._needs_flows)]
+        considered = [stats for stats in self.file_stats if not (stats.name_log and self.needs_flows)]
         if not considered and self.file_stats:
             raise other_log(self.file_stats[0].name, self.file_stats[0].name_log or "")
         for stats in considered:
-            if stats.advice and self._needs_flows:
+            if stats.advice and self.needs_flows:
                 notices.warning(f"{stats.name}: {stats.advice}")
         names = listed(stats.name for stats in considered)
         wanted = "flows or names" if any(stats.name_log for stats in considered) else "flows"
-        if any(stats.records or (stats.name_records and not self._needs_flows) for stats in considered):
+        if any(stats.records or (stats.name_records and not self.needs_flows) for stats in considered):
             raise InputError(f"{names}: no {wanted} between --since and --until")
         raise EmptyInputError(f"{names}: no {wanted} in it")
 
@@ -169,10 +171,10 @@ class Reader:
 
     def files(self) -> list[InputFile]:
         inputs = Inputs.of(_paths(self.flows), self.options.with_names)
-        if self._needs_flows and inputs.has_only_name_logs:
+        if self.needs_flows and inputs.has_only_name_logs:
             first = Inputs.of(_paths(self.flows)).files[0]  # This refuses a folder.
             raise other_log(shown_name(str(first)), inputs.identified[first][1].layout.name_log or "")
-        self._named_files = inputs.named
+        self.listed_files, self._named_files = inputs.files, inputs.named
         self.passed_over = inputs.passed_over
         self.identified = inputs.identified
         converted = sum(recognised.layout is CONVERTED for _, recognised in self.identified.values())

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from flowvane.addresses import HomeNetworks
-from flowvane.compute.threads import in_two_stages
+from flowvane.compute.cluster import connected
 from flowvane.detections.interface import DetectionSet
 from flowvane.errors import notices
 from flowvane.incidents.budget import PER_DAY, Ceiling
@@ -17,6 +17,7 @@ from flowvane.incidents.triage import ALLOWED, SHOWN, WEAK
 from flowvane.inputs.reader import Flows, Reader
 from flowvane.pipeline.blind_spots import blind_spots
 from flowvane.pipeline.detector import Detector
+from flowvane.pipeline.feeding import feed
 from flowvane.pipeline.job import Job
 from flowvane.pipeline.setup import DetectOptions, FilePath, Names, Setup
 from flowvane.pipeline.timeline import Timeline
@@ -51,13 +52,15 @@ def detect(
     store: FilePath | None = None,
     history_days: int | None = None,
     notify: str | Sequence[str] | None = None,
+    cluster: str | None = None,
+    client: Any = None,
     **reading: Any,
 ) -> DetectResult:
     """What `flowvane detect` shows. `reading` is as for `Detector.reader`."""
     options = DetectOptions(incidents_per_day, allow, intel, only, min_severity, config, store, history_days, notify)
-    with Job(Setup.of(options, detector), flows) as job:
+    with connected(cluster, client) as workers, Job(Setup.of(options, detector), flows) as job:
         reader = detector.reader(flows, with_names=True, **reading)
-        in_two_stages(job.engine.preparer, job.engine.apply, reader.events())
+        feed(job, reader, workers)
         return result_of(job, reader)
 
 

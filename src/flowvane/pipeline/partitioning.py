@@ -38,11 +38,18 @@ class PartitionReader(Reader):
         return self.read_files(self._files, self._client_folder)
 
     def indexed_batches(self) -> Batches:
+        return self._own_among(self.flow_batches())
+
+    def indexed_events(self) -> Batches:
+        """The same, with the name events between them."""
+        return self._own_among(self._event_batches())
+
+    def _own_among(self, batches: Batches) -> Batches:
         self.file_stats = []
-        for _, flows in self.flow_batches():
-            is_own = flows[FILE].is_between(self._own.start, self._own.stop, closed="left")
+        for _, records in batches:
+            is_own = records[FILE].is_between(self._own.start, self._own.stop, closed="left")
             if is_own.any():
-                own = flows if is_own.all() else flows.filter(is_own)
+                own = records if is_own.all() else records.filter(is_own)
                 yield self.file_stats[own[FILE][0]], own
         self.file_stats = self.file_stats[self._own]
 

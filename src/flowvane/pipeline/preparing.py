@@ -41,17 +41,21 @@ class Preparer:
     ports: ExtraPorts | None
     digester: Digester
 
-    def __call__(self, records: pl.DataFrame) -> Prepared:
+    def __call__(self, records: pl.DataFrame, scores: Scores | None = None, digest: Digest | None = None) -> Prepared:
+        """A worker may have made the `scores` and the `digest`. The rest is quicker to make again than to send."""
         check_hosts(records)
-        is_large = records.height >= LARGE_BATCH
+        needs_digest = digest is None and records.height >= LARGE_BATCH
         if holds_names(records):
             events = name_events_of(records, self._directions(records, None))
-            return Prepared(events, digest=self.digester.of_names(events) if is_large else None)
+            return Prepared(events, digest=self.digester.of_names(events) if needs_digest else digest)
         if INTERIM in records.columns:
             return Prepared(records, connections_of(records, self._directions(records, None), self.ports))
-        scores = score_flows(self.model, records) if self.model else None
+        if self.model and scores is None:
+            scores = score_flows(self.model, records)
         connections = connections_of(records, self._directions(records, scores), self.ports)
-        return Prepared(records, connections, scores, self.digester.of_connections(connections) if is_large else None)
+        return Prepared(
+            records, connections, scores, self.digester.of_connections(connections) if needs_digest else digest
+        )
 
     def _directions(self, records: pl.DataFrame, scores: Scores | None) -> np.ndarray | None:
         if self.home is None:

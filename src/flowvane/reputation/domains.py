@@ -22,8 +22,9 @@ ZONE = r"[^.]*\.[^.]*$"
 
 
 @cache
-def _suffixes() -> PublicSuffixList:
-    return PublicSuffixList()
+def _suffixes(with_punycode: bool) -> PublicSuffixList:
+    """To encode the international rules takes most of the time that loading the list does."""
+    return PublicSuffixList(accept_encoded_idn=with_punycode)
 
 
 @cache
@@ -68,14 +69,14 @@ def _are_among(domains: pl.Series, known: pl.Series) -> pl.Series:
 
 @lru_cache(maxsize=_CACHED_NAMES)
 def _domain(name: str) -> str | None:
-    domain = None if name.endswith(_LOCAL_SUFFIXES) else _suffixes().privatesuffix(name)
+    domain = None if name.endswith(_LOCAL_SUFFIXES) else _suffixes("xn--" in name).privatesuffix(name)
     if domain in _dynamic_dns() and name != domain:  # Each customer has a name of their own under it.
         return ".".join(name.split(".")[-domain.count(".") - 2 :])
     return domain
 
 
 def is_top_level(label: str) -> bool:
-    return _suffixes().publicsuffix(label, accept_unknown=False) is not None
+    return _suffixes("xn--" in label).publicsuffix(label, accept_unknown=False) is not None
 
 
 def domains_of(names: pl.Series) -> pl.Series:
