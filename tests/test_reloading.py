@@ -13,7 +13,7 @@ from test_live import wait_for
 
 import flowvane
 from flowvane.detections.registry import kind_names
-from flowvane.pipeline import assessor, follow, reloader
+from flowvane.pipeline import assessor, follow, pacing, reloader
 from flowvane.simulate.events import flows_of
 from flowvane.simulate.logs import zeek_tsv
 from flowvane.simulate.network import simulate
@@ -30,6 +30,7 @@ def site(tmp_path, monkeypatch):
     monkeypatch.setattr(reloader, "_LOOK_SECONDS", 0.02)
     monkeypatch.setattr(assessor, "_SECONDS", 0.1)
     monkeypatch.setattr(follow, "_REPORT_SECONDS", 0.05)
+    monkeypatch.setattr(pacing, "_LONGEST_WAIT_SECONDS", 0.05)
     site = Site(tmp_path)
     site.log = tmp_path / "conn.log"
     site.write = lambda events: append(site.log, zeek_tsv(flows_of(events)).encode())
@@ -112,6 +113,7 @@ def test_a_new_model_takes_over_and_open_incidents_go_on(site, monday):
 
 def test_a_followers_history_stays_in_few_layers(site, monkeypatch):
     monkeypatch.setattr(follow, "_SAVE_SECONDS", 0)
+    monkeypatch.setattr(follow, "_HISTORY_SECONDS", 0)
     monkeypatch.setattr(follow, "_WORK_PER_SAVE", 0)
     monkeypatch.setattr(follow, "POLL_SECONDS", 0.01)
     monkeypatch.setattr(layers, "_LAYERS_MERGED_AT_ONCE", 3)

@@ -6,8 +6,11 @@ from typing import Any
 
 import polars as pl
 
+from flowvane.compute.threads import in_order
+
 _BATCH_CELLS = 4_000_000  # rows times columns, so that a wide table gets shorter batches
 _BATCH_ROWS = 131_072
+_FEWEST_ROWS_FOR_THREADS = 200_000
 
 
 def without(frame: pl.DataFrame, *names: str) -> pl.DataFrame:
@@ -60,7 +63,9 @@ def detached(frame: pl.DataFrame) -> pl.DataFrame:
 
 def used_up(frame: pl.DataFrame, change: Callable[[pl.Series], pl.Series]) -> pl.DataFrame:
     """With each column changed. It empties `frame` as it goes, so that a large one is never in memory twice."""
-    return pl.DataFrame([change(frame.drop_in_place(name)) for name in frame.columns])
+    spread = in_order if frame.height >= _FEWEST_ROWS_FOR_THREADS else map
+    columns = {name: frame.drop_in_place(name) for name in frame.columns}
+    return pl.DataFrame(list(spread(lambda name: change(columns.pop(name)), list(columns))))
 
 
 def with_own_text(frame: pl.DataFrame) -> pl.DataFrame:

@@ -104,7 +104,7 @@ def public_names(events: pl.DataFrame) -> pl.DataFrame:
     # A request for the address that it is sent to names nothing, but still shows a call within a connection.
     domain = pl.when(pl.col("name") == pl.col("peer")).then(pl.lit("")).otherwise(domains_of(events["name"]))
     is_claim = pl.col("domain").str.contains(IS_ADDRESS) & ~pl.col("proxied")
-    return events.with_columns(domain=domain).drop_nulls("domain").filter(~is_claim)
+    return events.with_columns(domain=domain).filter(pl.col("domain").is_not_null() & ~is_claim)
 
 
 def name_calls_in(events: pl.DataFrame) -> pl.LazyFrame:

@@ -10,9 +10,9 @@ from flowvane.schema.severity import MEDIUM
 _SECONDS = 10
 _LOG_SECONDS = 120  # A log that is being caught up on runs faster than the clock.
 _IDLE_SECONDS = 3_600
-_WORK_PER_ASSESSMENT = 40
+_WORK_PER_ASSESSMENT = 80
 _WORK_PER_LOOK = 4
-_QUICK_SECONDS = 0.25
+_QUICK_SECONDS = 0.3
 _RECORDS_OF_A_BACKLOG = 3_000
 _LONGEST_BACKLOG_SECONDS = 120
 _FLOWS_TO_EXPECT_NAMES = 5_000
@@ -27,7 +27,7 @@ class Assessor:
         self._last = -float("inf")
         self._last_log_time = 0.0
         self._seconds_taken = [0.0, 0.0]
-        """By the last two. One alone may have been slow because it loaded the lists or compiled the code."""
+        """Of processor time, by the last two. One alone may have loaded the lists or compiled the code."""
         self._told_of_blind_spots = False
         self._flows_before = engine.flows
         self._records_before = engine.flows + engine.names
@@ -50,11 +50,11 @@ class Assessor:
         if not end and (is_behind or not (flush or self._is_due(log_time))):
             self._look_for_excuses()
             return False
-        engine, start = self._engine, time.monotonic()
+        engine, start = self._engine, time.process_time()
         engine.assess()
         self._last, self._last_log_time, self._is_stale = time.monotonic(), log_time, False
         self._has_changed = False
-        self._seconds_taken = [self._seconds_taken[-1], self._last - start]
+        self._seconds_taken = [self._seconds_taken[-1], time.process_time() - start]
         if engine.flows + engine.names > self._records_before:
             self.blind_spots = missing_input(engine)
         if not self._told_of_blind_spots and engine.flows - self._flows_before >= _FLOWS_TO_EXPECT_NAMES:

@@ -21,17 +21,22 @@ from flowvane.outputs.prometheus import Metrics
 from flowvane.pipeline.assessor import Assessor
 from flowvane.pipeline.engine import Engine
 from flowvane.pipeline.job import Job
+from flowvane.pipeline.pacing import Pacer
 from flowvane.pipeline.reloader import Reloader
 from flowvane.pipeline.state_file import load_state, save_state
 from flowvane.pipeline.timeline import Timeline
 from flowvane.schema.incidents import Incident
 from flowvane.schema.names import holds_names
+from flowvane.schema.severity import MEDIUM
 
 _REPORT_SECONDS = 1.0
 _SAVE_SECONDS = 5.0
-_WORK_PER_SAVE = 20  # so that saving a large state takes at most a twentieth of the time
+_WORK_PER_SAVE = 150  # so that saving a large state takes under 1% of a core
+_QUICK_SAVE_SECONDS = 0.1
+_HISTORY_SECONDS = 15
 _FLOWS_PER_DRIFT_CHECK = 10_000
 _FLOWS_FOR_LAG = 11
+_RECORDS_OF_A_TRICKLE = 2_000
 
 
 class Follower:
@@ -73,6 +78,9 @@ class Follower:
         self._warned_of_drift = False
         self._drift: str | None = None
         self._assessor = Assessor(engine)
+        self._pacer = Pacer()
+        self._is_behind = False
+        self._next_history = 0.0
 
     def run(self, stop: Event) -> None:
         # Which logs were there before the first run must be known even if a kill comes at once.
@@ -80,10 +88,13 @@ class Follower:
         while not (stop.is_set() or self.feed.ended):
             if self.reloader and self.reloader.poll():
                 self._assessor.note_change()
-            if self._poll() or time.monotonic() >= self._next_report:
-                self._report()
-            self._save(force=False)
-            if not self.feed.busy:
+                self._pacer.be_alert()
+            if self._is_behind or self.feed.blocks_its_writer or self._pacer.is_due:
+                with self._pacer.working():
+                    if self._poll() or time.monotonic() >= self._next_report:
+                        self._report()
+                self._save(force=False)
+            if not (self.feed.busy and (self._is_behind or self.feed.blocks_its_writer)):
                 stop.wait(POLL_SECONDS)
         self._poll()
         # With a state file the flows and incidents go on in the next run; without one, this is their end.
@@ -98,6 +109,7 @@ class Follower:
         skipped_before = self.feed.skipped
         batches = self.feed.poll()
         self.metrics.skipped.inc(self.feed.skipped - skipped_before)
+        self._is_behind = self.feed.busy and not 0 < sum(batch.height for batch in batches) < _RECORDS_OF_A_TRICKLE
         self._process(batches)
         return bool(batches)
 
@@ -146,20 +158,25 @@ class Follower:
             self._saved_checkpoint = None
         for record in records:
             self.metrics.count_incident(record)
+            if record["status"] == "open" and record["score"] >= MEDIUM:
+                self._pacer.be_alert()
         self.metrics.open.set(len(self.lifecycle.open_incidents))
 
     def _save(self, force: bool) -> None:
-        if not (force or time.monotonic() >= self._next_save):
-            return
-        start, recorder = time.monotonic(), self.engine.recorder
-        if recorder:
+        recorder, is_due = self.engine.recorder, force or time.monotonic() >= self._next_save
+        if recorder and ((is_due and self.state) or force or time.monotonic() >= self._next_history):
             recorder.write_history()
+            self._next_history = time.monotonic() + _HISTORY_SECONDS
+        if not is_due:
+            return
+        start = time.process_time()
         if self.state and (checkpoint := self.feed.checkpoint()) != self._saved_checkpoint:
             save_state(self.state, checkpoint, self.engine, self.lifecycle, self.metrics.peak_severities)
             self._saved_checkpoint = checkpoint
+        work = time.process_time() - start - _QUICK_SAVE_SECONDS
+        self._next_save = time.monotonic() + max(_SAVE_SECONDS, _WORK_PER_SAVE * work)
         if recorder:
             recorder.tidy(is_finished=force and self.state is None)
-        self._next_save = start + max(_SAVE_SECONDS, _WORK_PER_SAVE * (time.monotonic() - start))
 
 
 def _check_flows(model_check: Check | None, stats: ReadStats, flows: pl.DataFrame) -> None:

@@ -82,6 +82,9 @@ class Tally:
 
 
 class Feed(ABC):
+    blocks_its_writer = False
+    """Whether the sensor has to wait if it is not read."""
+
     def __init__(self, options: ReadOptions, check: Check) -> None:
         self.options = options
         self.check = check

@@ -21,6 +21,8 @@ _SERIES = "pipe"
 
 
 class PipeFeed(Feed):
+    blocks_its_writer = True
+
     def __init__(self, path: Path, checkpoint: Checkpoint, options: ReadOptions, check: Check) -> None:
         super().__init__(options, check)
         self._is_named = path != STANDARD_INPUT
