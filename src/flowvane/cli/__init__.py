@@ -19,6 +19,8 @@ from flowvane.scratch import own_temp_folder
 # Importing Numba makes about half a million objects that never die. Searching them for cycles takes longer than
 # scoring a small file.
 _OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
+# Frames are made on one thread and freed on another. With an arena for each, hundreds of megabytes lie idle.
+_POLARS_ALLOCATOR = "narenas:1,muzzy_decay_ms:0"
 _BAD_INPUT_STATUS = 2
 _SIGNAL_STATUS_BASE = 128  # as shells report a process that a signal ended
 
@@ -80,6 +82,7 @@ def main() -> None:
     # Unwinding, unlike the default, removes scratch files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(_SIGNAL_STATUS_BASE + number))
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    os.environ.setdefault("_RJEM_MALLOC_CONF", _POLARS_ALLOCATOR)
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     with own_temp_folder():
         status = run(sys.argv[1:])

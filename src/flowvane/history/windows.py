@@ -56,10 +56,14 @@ _CONNECTION_COLUMNS = (
 
 class Windows:
     def __init__(self) -> None:
+        self.coverage = Coverage()
+        self.clear()
+
+    def clear(self) -> None:
+        """It gives the memory back."""
         self._table = aligned_zeros((_WINDOW_SLOTS, _FIRST_PEER + 1), np.int64)
         self._seen = np.zeros(_SEEN_SLOTS, np.int32)
         self._flows = 0
-        self.coverage = Coverage()
 
     def count(self, connections: pl.DataFrame) -> pl.DataFrame:
         """For each connection that is counted, a row per `window` with the counts up to and including it.

@@ -68,6 +68,7 @@ def result_of(job: Job, reader: Reader) -> DetectResult:
     engine = job.engine
     if engine.recorder:
         engine.recorder.end_input()
+    engine.history.windows.clear()
     report("Judging the history")
     engine.assess()
     triage = engine.triage()
