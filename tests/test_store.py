@@ -18,12 +18,13 @@ from stored_office import ANN, BOB, HOME, IMPLANT, SERVER, UPDATER, Site, beacon
 
 import flowvane
 from flowvane.errors import FlowvaneError
+from flowvane.history.contacts import BY_HOST
 from flowvane.history.samples import MOST_FLOWS
 from flowvane.pipeline import history_writer, sampler
 from flowvane.simulate import intrusion
 from flowvane.simulate.events import HOUR, at_random, flows_of
 from flowvane.simulate.network import simulate
-from flowvane.store import inbox, layers
+from flowvane.store import inbox
 from flowvane.store.database import Store, open_store
 from flowvane.store.history import callers_of, contacts_of, span_of
 from flowvane.store.incidents import sample_of
@@ -55,7 +56,7 @@ def test_the_same_logs_again_make_no_duplicates_and_keep_the_verdicts(site):
 )
 def test_the_history_has_each_flow_once_however_the_runs_divide_the_logs(site, monkeypatch, runs):
     monkeypatch.setattr(history_writer, "_RECORDS_OF_A_LAYER", 300)
-    monkeypatch.setattr(layers, "_PAGE_ROWS", 200)
+    monkeypatch.setitem(vars(BY_HOST), "page_rows", 200)
     flows = simulate(3_000, attacks=False).drop("label").filter(pl.col("src_ip").str.starts_with("10.")).sort("time")
     third = flows.height // 3 + 1
     for first, last in runs:

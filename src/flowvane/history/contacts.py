@@ -15,7 +15,8 @@ _TOTALS = ("flows", "failed", "bytes_sent", "bytes_received")
 _OF_THE_EXAMPLE = ("time", "src_port", "flow_id", "duration", "bytes_sent", "bytes_received", "failed")
 _MOST_NAMES_OF_A_SERVER = 3  # With more in an hour it is a proxy or a CDN, and its bytes belong to none of them.
 _HOUR = pl.col("first_seen").dt.truncate("1h").alias("hour")
-DAY = (pl.col("first_seen").dt.epoch("s") // 86_400).alias("day")
+_HOUR_NUMBER = (pl.col("first_seen").to_physical() // 3_600_000_000).alias("hour")
+DAY = (pl.col("first_seen").to_physical() // 86_400_000_000).alias("day")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +28,10 @@ class Ledger:
     period: pl.Expr
     subject: pl.Expr
     """By this the rows are looked up."""
+    page_rows: int
 
-    def keyed(self, rows: pl.DataFrame) -> pl.DataFrame:
-        return rows.with_columns(key=keys_of(rows.select(self.subject).to_series()))
+    def keys_in(self, rows: pl.DataFrame) -> pl.Series:
+        return keys_of(rows.select(self.subject).to_series())
 
     def summed(self, rows: pl.DataFrame) -> pl.DataFrame:
         """With one row for each `run`."""
@@ -64,30 +66,34 @@ def keys_of(subjects: pl.Series) -> pl.Series:
     return pl.Series("key", stable_hash(subjects).view("i8"))
 
 
-BY_HOST = Ledger("hosts", ("host", "peer", "port", "protocol", SEEN_IN, "name"), _HOUR, pl.col("host"))
+BY_HOST = Ledger(
+    "hosts", ("host", "peer", "port", "protocol", SEEN_IN, "name"), _HOUR_NUMBER, pl.col("host"), page_rows=8_192
+)
 """A row also has its largest flow, as `example_time` and so on, and for a look-up its `answers`."""
 BY_DESTINATION = Ledger(
     "destinations",
     ("host", "peer", "port", "protocol", SEEN_IN, "name"),
     DAY,
     pl.coalesce(zone_of(pl.col("name")), "peer"),
+    page_rows=16_384,
 )
 
 
 def contacts_in(records: pl.DataFrame, run: int) -> pl.DataFrame:
     """Rows of BY_HOST."""
+    examples = {f"example_{name}": name for name in _OF_THE_EXAMPLE}
     rows = records.select(
         *BY_HOST.keys,
         pl.col("failed").cast(pl.Int64),
         pl.col("bytes_sent", "bytes_received").cast(pl.Float64).fill_null(0),
-        pl.col(_OF_THE_EXAMPLE).name.prefix("example_"),
         flows=pl.lit(1, pl.Int64),
         first_seen="time",
         last_seen="time",
+        **examples,
         answers=pl.col("answers") if "answers" in records.columns else pl.lit(None, pl.List(pl.String)),
-        run=pl.lit(run, pl.Int32),
     )
-    return BY_HOST.summed(rows)
+    hashes = rows.select(*(name for name in BY_HOST.keys if rows[name].count()), BY_HOST.period).hash_rows()
+    return _merged(rows, hashes, "sum").with_columns(run=pl.lit(run, pl.Int32))
 
 
 def callers_in(contacts: pl.DataFrame) -> pl.DataFrame:
@@ -108,15 +114,20 @@ def with_names(contacts: pl.DataFrame) -> pl.DataFrame:
     """One host's rows, with their `hour`. A connection gets the `name` that the host gave its server, or looked up."""
     contacts = contacts.select(*BY_HOST.keys, _HOUR, *_TOTALS, "first_seen", "last_seen", "answers")
     seen_in = pl.col(SEEN_IN)
-    events = contacts.filter(seen_in != CONN)
+    events = contacts.filter(seen_in != CONN).with_columns(name_hash=pl.col("name").hash())
     requests = events.lazy().filter(seen_in != DNS, pl.col("name") != pl.col("peer"))
-    answers = events.lazy().filter(seen_in == DNS).select("name", "hour", "flows", peer="answers").explode("peer")
-    parts, unnamed = [events.drop("answers")], contacts.drop("answers").filter(seen_in == CONN)
+    answers = (
+        events.lazy()
+        .filter(seen_in == DNS)
+        .select("name", "name_hash", "hour", "flows", peer="answers")
+        .explode("peer")
+    )
+    parts, unnamed = [events.drop("answers", "name_hash")], contacts.drop("answers").filter(seen_in == CONN)
     for named, keys in ((requests, ["peer", "hour"]), (answers, ["peer", "hour"]), (answers, ["peer"])):
         names = (
             named.filter(pl.col("peer").is_in(unnamed["peer"].unique().implode()))
             .group_by(keys)
-            .agg(known=pl.col("name").max_by("flows"), names=pl.len() if "hour" in keys else pl.n_unique("name"))
+            .agg(known=pl.col("name").max_by("flows"), names=pl.n_unique("name_hash"))
             .filter(pl.col("names") <= _MOST_NAMES_OF_A_SERVER)
         )
         rows = (

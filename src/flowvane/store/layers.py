@@ -14,7 +14,6 @@ from flowvane.history.contacts import DAY, Ledger
 from flowvane.store.database import Store, as_json
 from flowvane.store.states import AMONG
 
-_PAGE_ROWS = 8_192
 _LAYERS_MERGED_AT_ONCE = 6
 _ALIKE_IN_HEIGHT = 4
 
@@ -31,14 +30,17 @@ class Layer(NamedTuple):
 
 def layers_of(ledger: Ledger, rows: pl.DataFrame) -> list[Layer]:
     """One for each day. The rows have their `run`."""
-    rows = rows if "key" in rows.columns else ledger.keyed(rows)
-    days = rows.select(DAY).to_series()
-    order = pl.DataFrame([days, rows["key"]]).with_row_index().sort("day", "key").partition_by("day", as_dict=True)
+    if rows.is_empty():
+        return []
+    rows = rows.rechunk()  # To gather text from several chunks takes five times as long.
+    if "key" not in rows.columns:
+        rows = rows.with_columns(ledger.keys_in(rows))
+    order = pl.DataFrame([rows.select(DAY).to_series(), rows["key"]]).with_row_index().sort("key")
     layers = []
-    for (day,), places in order.items():
+    for (day,), places in order.partition_by("day", as_dict=True).items():
         own = rows[places["index"]]
-        run = own["run"][0] if own["run"].n_unique() == 1 else None
-        layers.append(Layer(ledger, day, run, own.height, list(map(_page, own.iter_slices(_PAGE_ROWS)))))
+        run = own["run"][0] if own["run"].min() == own["run"].max() else None
+        layers.append(Layer(ledger, day, run, own.height, list(map(_page, own.iter_slices(ledger.page_rows)))))
     return layers
 
 
@@ -93,7 +95,7 @@ def merge_small_layers(store: Store, ledger: Ledger, day: int) -> None:
     alike, total = 0, 0
     for count, layer in enumerate(layers, 1):
         total += layer["height"]
-        if count >= _LAYERS_MERGED_AT_ONCE and layer["height"] <= max(total / _ALIKE_IN_HEIGHT, _PAGE_ROWS):
+        if count >= _LAYERS_MERGED_AT_ONCE and layer["height"] <= max(total / _ALIKE_IN_HEIGHT, ledger.page_rows):
             alike = count
     if alike:
         _rewrite(store, ledger, [layer["number"] for layer in layers[:alike]], settles=False)
