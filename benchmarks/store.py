@@ -1,4 +1,4 @@
-"""What `--store` costs `hunt`, and how quickly the console answers on a large store. All the logs are simulated."""
+"""What `--store` costs `hunt`, and how quickly the console answers on a large store."""
 
 import argparse
 import os
@@ -10,6 +10,7 @@ from statistics import median
 
 from campus import HOME, Campus
 from large_store import large_store
+from office import TEST_DAYS, TRAINING_DAYS, Office
 from printing import print_header, print_row
 from processes import FLOWVANE, cost_of
 from timing import best_of, seconds_of
@@ -28,11 +29,16 @@ def slowdown() -> None:
             store = ["--store", Path(folder, "site.db")] if stores else []
             return cost_of([*FLOWVANE, "hunt", *logs, "--home-net", HOME, "-o", os.devnull, *store])
 
-    print_header("Records", "`hunt`", "With `--store`", "Slower by")
-    for hosts, records, days, turns in ((1, 10_000, 1, 5), (60, 200_000, 1, 5), (HOSTS, RECORDS_PER_DAY, 3, 2)):
-        campus = Campus(hosts, records)
-        plain, stored = best_of(turns, False, True, measure=partial(hunt, [campus.logs(day) for day in range(days)]))
-        print_row(f"{records * days:,}", plain, stored, f"{stored.seconds / plain.seconds - 1:.0%}")
+    print_header("Input", "`hunt`", "With `--store`", "Slower by")
+    pc, office, campus = Campus(1, 10_000), Office(0), Campus(HOSTS, RECORDS_PER_DAY)
+    inputs = {
+        "one host's day, 10,000 records": ([pc.logs(0)], 5),
+        "the office's six days, 1 million": ([office.logs(day) for day in (*TRAINING_DAYS, *TEST_DAYS)], 5),
+        "1,000 hosts' three days, 10 million": ([campus.logs(day) for day in range(3)], 2),
+    }
+    for name, (logs, turns) in inputs.items():
+        plain, stored = best_of(turns, False, True, measure=partial(hunt, logs))
+        print_row(name, plain, stored, f"{stored.seconds / plain.seconds - 1:.0%}")
     print()
 
 

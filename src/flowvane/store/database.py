@@ -74,6 +74,10 @@ class Store:
     def run(self, sql: str, *values: object) -> sqlite3.Cursor:
         return self.connection.execute(sql, values)
 
+    def insert(self, sql: str, *values: object) -> int:
+        """The new row's number. RETURNING is too new for the SQLite of RHEL 9."""
+        return self.run(sql, *values).lastrowid or 0
+
     def column(self, sql: str, *values: object) -> list[Any]:
         return [row[0] for row in self.run(sql, *values)]
 

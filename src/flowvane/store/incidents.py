@@ -155,11 +155,12 @@ def _put(store: Store, run: int, case: Case, row: sqlite3.Row | None) -> int:
         "first_seen": _second(record["first_seen"]),
         "last_seen": _second(record["last_seen"]),
     }
-    number = store.value(
+    inserted = store.insert(
         f"INSERT INTO incidents ({', '.join(columns)}, arrived_at, state) VALUES ({'?, ' * len(columns)}?, ?) "
-        f"ON CONFLICT (id) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in columns)} RETURNING number",
+        f"ON CONFLICT (id) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in columns)}",
         *(*columns.values(), time.time(), INBOX),
     )
+    number = row["number"] if row else inserted
     store.run("REPLACE INTO footprints VALUES (?, ?)", number, footprint_text(footprint))
     details = (as_json(record), as_json(sightings), as_json(case.figures))
     store.run("REPLACE INTO details VALUES (?, ?, ?, ?)", number, *details)

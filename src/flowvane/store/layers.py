@@ -54,17 +54,15 @@ def add_layers(store: Store, layers: Iterable[Layer], position: int = 0) -> None
     """`position` is how many records the run had read before these."""
     with store.transaction():
         for ledger, day, run, height, pages in layers:
-            insert = "INSERT INTO layers VALUES (NULL, ?, ?, ?, ?, ?) RETURNING number"
-            number = store.value(insert, ledger.name, day, run, position, height)
+            insert = "INSERT INTO layers VALUES (NULL, ?, ?, ?, ?, ?)"
+            number = store.insert(insert, ledger.name, day, run, position, height)
             store.connection.executemany("INSERT INTO pages VALUES (?, ?, ?, ?)", ((number, *page) for page in pages))
 
 
-def remove_layers(store: Store, condition: str, *values: object) -> int:
-    """Returns how many there were."""
+def remove_layers(store: Store, condition: str, *values: object) -> None:
     with store.transaction():
-        numbers = store.column(f"DELETE FROM layers WHERE {condition} RETURNING number", *values)
-        store.run(f"DELETE FROM pages WHERE layer {AMONG}", as_json(numbers))
-    return len(numbers)
+        store.run(f"DELETE FROM pages WHERE layer IN (SELECT number FROM layers WHERE {condition})", *values)
+        store.run(f"DELETE FROM layers WHERE {condition}", *values)
 
 
 def rows_with(

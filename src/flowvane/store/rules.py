@@ -54,8 +54,8 @@ def add_rule(store: Store, text: str, kinds: list[str], note: str = "", expires_
     rule = parse_rule(text, kinds, _WHERE)
     check_note(note)
     with store.transaction():
-        number = store.value(
-            "INSERT INTO rules (text, kinds, note, added_at, expires_at) VALUES (?, ?, ?, ?, ?) RETURNING number",
+        number = store.insert(
+            "INSERT INTO rules (text, kinds, note, added_at, expires_at) VALUES (?, ?, ?, ?, ?)",
             *(" ".join(text.split()), as_json(rule.kinds), note, time.time(), expires_at and expires_at.timestamp()),
         )
         hide = (

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from flowvane.store.database import Store, as_json
 
 HEARTBEAT_SECONDS = 5
-_SILENT_AFTER_SECONDS = 120  # Judging a large history keeps a follower busy for a while.
+_SILENT_AFTER_SECONDS = 60  # Judging a large history keeps a follower busy for a while.
 _FORGOTTEN_AFTER_SECONDS = 30 * 86_400
 
 
@@ -56,8 +56,8 @@ def begin_run(
             store.run("UPDATE runs SET source = ? WHERE number = ?", source, last["number"])
             before = Status(**json.loads(last["status"]))
             return last["number"], Status(last_flow_came=before.last_flow_came, last_flow_time=before.last_flow_time)
-        insert = "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?) RETURNING number"
-        return store.value(insert, source, state_file, is_following, time.time(), as_json(asdict(Status()))), Status()
+        insert = "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?)"
+        return store.insert(insert, source, state_file, is_following, time.time(), as_json(asdict(Status()))), Status()
 
 
 def note_status(store: Store, run: int, status: Status) -> None:

@@ -22,10 +22,10 @@ def judge(store: Store, incident_ids: Iterable[str], judgement: Judgement, note:
     with store.transaction():
         incidents = list(dict.fromkeys(_number_of(store, incident_id) for incident_id in incident_ids))
         numbers = [
-            store.value(
+            store.insert(
                 "INSERT INTO verdicts (incident, judgement, note, given_at, kind, score, first_seen, last_seen, "
                 "footprint) SELECT number, ?, ?, ?, kind, score, first_seen, last_seen, footprint "
-                "FROM incidents JOIN footprints ON incident = number WHERE number = ? RETURNING number",
+                "FROM incidents JOIN footprints ON incident = number WHERE number = ?",
                 *(judgement, note, time.time(), incident),
             )
             for incident in incidents
@@ -37,10 +37,10 @@ def judge(store: Store, incident_ids: Iterable[str], judgement: Judgement, note:
 def withdraw(store: Store, numbers: Iterable[int]) -> None:
     """The verdict before each of these stands again, if there was one."""
     with store.transaction():
-        update = (
-            f"UPDATE verdicts SET withdrawn_at = ? WHERE withdrawn_at IS NULL AND number {AMONG} RETURNING incident"
-        )
-        _learn(store, store.column(update, time.time(), as_json(list(numbers))))
+        standing, chosen = f"withdrawn_at IS NULL AND number {AMONG}", as_json(list(numbers))
+        incidents = store.column(f"SELECT DISTINCT incident FROM verdicts WHERE {standing}", chosen)
+        store.run(f"UPDATE verdicts SET withdrawn_at = ? WHERE {standing}", time.time(), chosen)
+        _learn(store, incidents)
 
 
 def verdicts(store: Store) -> list[Verdict]:
