@@ -1,5 +1,6 @@
 """`--store`: incidents, their flows and the hosts' history, each once."""
 
+import gzip
 import logging
 import sqlite3
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import time
 from contextlib import closing
 from datetime import timedelta
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -222,3 +224,24 @@ def test_a_notice_goes_out_once_and_its_url_is_nowhere_in_the_store(site, write,
         assert site.stored()[0].record["id"] in receiver.messages[0]["message"]
     assert all("hunter2secret" not in each.out + each.err for each in results)
     assert b"hunter2secret" not in site.path.read_bytes()
+
+
+@pytest.mark.smoke
+def test_a_store_of_format_1_opens_whole_and_still_teaches(site):
+    site.path.write_bytes(gzip.decompress((Path(__file__).parent / "released/store-1/site.db.gz").read_bytes()))
+    stored = {each.record["host"]: each for each in site.stored(None)}
+    assert {host: each.state for host, each in stored.items()} == {
+        "10.0.1.1": "benign",
+        "10.0.1.2": "attack",
+        "10.0.1.3": "hidden",
+    }
+    assert stored["10.0.1.1"].verdict.note == "our updater"
+    attack = stored["10.0.1.2"]
+    assert site.do(sample_of, attack.number).height == attack.record["flows"]
+    assert (
+        site.do(contacts_of, "10.0.1.2").filter(seen_in="conn", name=IMPLANT[1])["flows"].sum()
+        == attack.record["flows"]
+    )
+    assert set(site.do(callers_of, "implant.example")["host"]) == {"10.0.1.2"}
+    later = beacon(ANN, *UPDATER) + beacon(BOB, "198.18.2.1", "sync.files.example") + beacon(SERVER, *IMPLANT)
+    assert [each["host"] for each in site.hunt(later).incidents] == [SERVER]

@@ -1,4 +1,4 @@
-"""Writes a model of each kind, a state file from the middle of a log, and the answers that they give.
+"""Writes a model of each kind, a state file from the middle of a log, a store, and the answers that they give.
 
 Run it with the release whose files are to be kept: python tests/released/write_fixtures.py FOLDER
 All flows are simulated.
@@ -16,9 +16,15 @@ import numpy as np
 import polars as pl
 
 import flowvane
+from flowvane.simulate.channels import call_times, calls
+from flowvane.simulate.events import named
 from flowvane.simulate.flows import Traffic, make_flows
 from flowvane.simulate.logs import zeek_tsv
 from flowvane.simulate.network import DAY, FIRST_MIDNIGHT, SITES, VISITORS, WEB_SERVER, attack, simulate
+from flowvane.simulate.story import write_logs
+from flowvane.store.database import open_store
+from flowvane.store.rules import add_rule
+from flowvane.store.verdicts import judge
 
 # Few features and narrow layers keep the files small.
 FEATURES = "dst_port,state,src_packets"
@@ -98,6 +104,27 @@ def write_state(folder):
         (folder / "resumed.json").write_bytes(follow(model, log, state))
 
 
+def write_store(folder):
+    """With a verdict of each sort, a rule, and history."""
+    rng, events = np.random.default_rng(0), []
+    for number, name in enumerate(["up.agentcorp.example", "cdn.implant.example", "sync.files.example"]):
+        seconds = call_times(FIRST_MIDNIGHT, 3, 120, 0.1, rng)
+        flows = calls(f"10.0.1.{number + 1}", [f"198.18.{number}.1"], seconds).with_columns(service=pl.lit("ssl"))
+        events += named(flows, name, rng)
+    with tempfile.TemporaryDirectory() as scratch:
+        logs, path = Path(scratch, "logs"), Path(scratch, "site.db")
+        write_logs(events, logs)
+        ids = {each["host"]: each["id"] for each in flowvane.hunt(logs, store=path).incidents}
+        with open_store(path) as store:
+            judge(store, [ids["10.0.1.1"]], "benign", "our updater")
+            judge(store, [ids["10.0.1.2"]], "attack")
+            add_rule(store, "to files.example", [])
+            store.run("UPDATE runs SET source = 'logs'")
+            store.run("VACUUM")
+        (folder / "site.db.gz").write_bytes(gzip.compress(path.read_bytes(), mtime=0))
+
+
 if __name__ == "__main__":
     write_models(Path(sys.argv[1]))
     write_state(Path(sys.argv[1]))
+    write_store(Path(sys.argv[1]))
