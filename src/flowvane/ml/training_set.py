@@ -38,6 +38,8 @@ class TrainingSet:
     partitions: Partitions[FlowPartition]
     domain_uses: Sequence[pl.DataFrame] = ()
     """Which hosts used which domains, where the logs have names."""
+    lookups: Sequence[pl.DataFrame] = ()
+    """What each host looked up in each hour."""
 
     @classmethod
     def of(cls, flows: pl.DataFrame) -> "TrainingSet":

@@ -12,7 +12,9 @@ from flowvane.compute.frames import detached, rebatched, stacked, without
 from flowvane.compute.partitions import Partitions
 from flowvane.compute.sampling import chances, drawn, tickets
 from flowvane.compute.spill import SpillBuffer
+from flowvane.history.conduct import TRAINING_CONDUCT, lookup_rows
 from flowvane.history.known import USES, domains_used
+from flowvane.history.name_batch import NameBatch
 from flowvane.history.name_events import name_events_of
 from flowvane.history.tables import GrowingTable
 from flowvane.inputs.frames import is_frame
@@ -34,6 +36,7 @@ class _Summary(NamedTuple):
     label_counts: Counter[str]
     template: pl.DataFrame
     domain_uses: list[pl.DataFrame]
+    lookups: list[pl.DataFrame]
     carriers: list[pl.DataFrame]
     """See `VerdictLabels.carriers_in`."""
 
@@ -64,7 +67,8 @@ def read_training_set(
     first_rows = [0, *accumulate(summary.label_counts.total() for summary in summaries)]
     sample = _draw_sample(partitions, chance, first_rows, seed)
     domain_uses = [part for summary in summaries for part in summary.domain_uses]
-    return TrainingSet(sample, label_counts, reader.file_stats, partitions, domain_uses)
+    lookups = [part for summary in summaries for part in summary.lookups]
+    return TrainingSet(sample, label_counts, reader.file_stats, partitions, domain_uses, lookups)
 
 
 def _parse(verdicts: VerdictLabels | None, reader: Reader, _: int) -> _Parsed:
@@ -75,18 +79,22 @@ def _parse(verdicts: VerdictLabels | None, reader: Reader, _: int) -> _Parsed:
         class_counts(label_counts)  # refuses too many classes before the rest is read
         return batch
 
-    uses = GrowingTable(USES)
+    uses, lookups = GrowingTable(USES), GrowingTable(TRAINING_CONDUCT)
     carriers = []
 
     def note_names(records: pl.DataFrame) -> None:
-        uses.add(domains_used(name_events_of(records, None)))
+        events = name_events_of(records, None)
+        uses.add(domains_used(events))
+        lookups.add(lookup_rows(NameBatch(events)))
         if verdicts:
             carriers.append(verdicts.carriers_in(records))
 
     reader.on_names = note_names
     batches = rebatched(without(batch, ROW) for batch in reader.batches())
     buffer = SpillBuffer(map(counted, batches), may_spill=not is_frame(reader.flows))
-    return _Parsed(buffer, _Summary(reader.file_stats, label_counts, buffer.template, uses.parts, carriers))
+    return _Parsed(
+        buffer, _Summary(reader.file_stats, label_counts, buffer.template, uses.parts, lookups.parts, carriers)
+    )
 
 
 def _label(verdicts: VerdictLabels, carriers: pl.DataFrame | None, parsed: _Parsed, _: int) -> _Parsed:
