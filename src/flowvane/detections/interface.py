@@ -184,6 +184,8 @@ class HistoryDetection(Detection):
     """
     excuses: ClassVar[bool] = False
     """Whether it finds a harmless cause of what it covers. If not, it takes over a higher score."""
+    is_fallback: ClassVar[bool] = False
+    """Whether it tells only that a host is unusual. Any other kind of incident that explains that then covers it."""
     merges_low: ClassVar[bool] = False
     """Whether all the low suspects of a host make one incident."""
     service_topic: ClassVar[str | None] = None

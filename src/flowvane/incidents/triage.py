@@ -174,7 +174,7 @@ class Triage:
             rows.join(worst, left_on="index", right_on="cause", how="left")
             .with_columns(
                 score=pl.max_horizontal("score", "worst"),
-                is_covered=pl.col("index").is_in(pl.concat([pairs["index"], echoes(rows)]).implode()),
+                is_covered=pl.col("index").is_in(pl.concat([pairs["index"], echoes(rows, self._by_source)]).implode()),
             )
             .drop("worst")
         )
