@@ -26,7 +26,9 @@ def with_crowds(outlines: pl.DataFrame) -> pl.DataFrame:
     crowd = pl.when((is_outsider | is_low | pl.col("pools_hosts")) & (pl.col("host") != VARIOUS_HOSTS)).then(
         pl.concat_str("family", is_outsider, target, pl.col("first_seen").dt.date(), separator=" ")
     )
-    stands_out = ~is_low & (pl.col("flows") >= _TIMES_THE_OTHERS * pl.median("flows").over("crowd"))
+    stands_out = (~is_low | pl.col("of_flows")) & (
+        pl.col("flows") >= _TIMES_THE_OTHERS * pl.median("flows").over("crowd")
+    )
     is_large = pl.col("host").n_unique().over("crowd") >= _SMALLEST_CROWD
     outlines = outlines.with_columns(crowd=crowd).with_columns(crowd=pl.when(~stands_out).then("crowd"))
     return outlines.with_columns(crowd=pl.when(is_large).then("crowd"))
