@@ -120,7 +120,7 @@ def test_several_kinds_of_evidence_make_the_worst_incident_critical():
 
 
 def test_novel_keeps_unrelated_flows_apart_and_says_what_is_true_of_training():
-    large = connect(Traffic(445, "smb", 20, 3e9, 1e6, 0), NOON, HOST, FILE_SERVER, rng())
+    large = connect(Traffic(445, "smb", 20, 5e7, 1e6, 0), NOON, HOST, FILE_SERVER, rng())
     incidents = {each["ports"][0]: each for each in detect([odd(), large]).incidents}
     assert {port: (each["kind"], each["targets"], each["flows"]) for port, each in incidents.items()} == {
         4_444: ("novel", [STRANGER], 5),

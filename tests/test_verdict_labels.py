@@ -109,6 +109,15 @@ def test_nor_does_it_remember_an_upload_as_its_hosts_habit(site):
     assert UPLOADER not in site.taught.past["known_uploads"]["host"]
 
 
+def test_a_hosts_usual_conduct_has_what_was_judged_benign_and_no_attack(site):
+    def most(detector, host, measure):
+        return detector.past["conduct_levels"].filter(host=host)[f"usual_{measure}"].max()
+
+    assert most(site.taught, UPLOADER, "sent") < 1e9 < most(site.untaught, UPLOADER, "sent")
+    assert most(site.untaught, SCANNER, "failed") < 100 < most(site.taught, SCANNER, "failed")
+    assert most(site.taught, TUNNELLER, "peers") < 100
+
+
 def test_only_a_tunnels_own_look_ups_are_labelled(site):
     rows = site.taught.training["verdicts"]["rows"]
     assert (rows["dns tunnel"], rows["beacon"], rows["exfiltration"]) == (len(TUNNEL_TIMES), BEACON.height, 9)

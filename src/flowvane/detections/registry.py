@@ -5,6 +5,7 @@ from dataclasses import replace
 from flowvane.detections.address_scan import AddressScan
 from flowvane.detections.beacon import Beacon
 from flowvane.detections.crowd_flood import CrowdFlood
+from flowvane.detections.departure import Departure
 from flowvane.detections.dns_tunnel import DnsTunnel
 from flowvane.detections.exfiltration import Exfiltration
 from flowvane.detections.fan_out import FanOut
@@ -51,6 +52,7 @@ DETECTIONS: list[type[Detection]] = [
     CrowdFlood,
     Polling,
     Outage,
+    Departure,
 ]
 
 

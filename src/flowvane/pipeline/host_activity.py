@@ -1,6 +1,6 @@
 """What the hosts did in the training logs: the profile, the flows that break it, and the incidents that they make."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -14,16 +14,19 @@ from flowvane.compute.spill import SpillBuffer
 from flowvane.detections.counting import CountingDetection, all_readings
 from flowvane.detections.interface import Context, DetectionSet
 from flowvane.detections.registry import create_detections, learned_tables
+from flowvane.errors import notices
+from flowvane.history.conduct import CONTACTS, TRAINING_CONDUCT, Side, hour_of, hours_of
 from flowvane.history.connections import HOUR, connections_of
 from flowvane.history.history import History
 from flowvane.history.known import USES, addresses_used
 from flowvane.history.profile import Profile
 from flowvane.history.profile_counts import ProfileCounter, ProfileCounts
 from flowvane.history.tables import GrowingTable
+from flowvane.history.usual_conduct import UsualConduct
 from flowvane.history.windows import ALL_SERVICES
 from flowvane.incidents.budget import MOST_SCORES_KEPT
 from flowvane.incidents.correlator import Correlator
-from flowvane.ml.classes import Labels
+from flowvane.ml.classes import Labels, judged_benign
 from flowvane.ml.model import Model
 from flowvane.ml.training_set import FlowPartition, TrainingSet
 from flowvane.pipeline.drift import Drift
@@ -77,7 +80,38 @@ class HostActivity:
             if (parts := [past[name] for past in pasts if name in past])
         }
         """For `Context.past`."""
+        if usual := self._usual_conduct(pasts, training_set.lookups):
+            self.past |= usual.tables
+        else:
+            notices.info(
+                "the home hosts' flows span under a day, so the baseline learns single flows and not what hosts do"
+            )
         self._context = Context(profile=self.profile, past=self.past, past_days=self.days)
+
+    def _usual_conduct(
+        self, pasts: list[dict[str, pl.DataFrame]], lookups: Sequence[pl.DataFrame]
+    ) -> UsualConduct | None:
+        """Without the hours in which a host went past the profile, unless they were judged benign."""
+        of_flows, contacts = (
+            [past[table.name] for past in pasts if table.name in past] for table in (TRAINING_CONDUCT, CONTACTS)
+        )
+        if not of_flows or not contacts:
+            return None
+        when = ["host", "hour"]
+        labelled = pl.concat(self._partitions.each(partial(_labelled_hours, self._labels, self._home)))
+        benign, attacked = labelled.filter("is_benign"), labelled.filter(is_benign=False, side=Side.LOOKUPS.value)
+        suspect = (
+            self.profile.unusual(self._peaks).select("host", hour=hour_of("hour")).join(benign, on=when, how="anti")
+        )
+        # Names have no labels, and are read before the home networks are known.
+        is_at_home = pl.col("host").is_in(pl.concat(part["host"].unique() for part in of_flows).implode())
+        names = [part.filter(is_at_home).join(attacked, on=when, how="anti") for part in lookups]
+        is_brief = pl.col("last_seen") - pl.col("first_seen") < pl.duration(days=1)
+        began = CONTACTS.merge(contacts).with_columns(hour=pl.when(is_brief).then(hour_of("first_seen")))
+        conduct = TRAINING_CONDUCT.merge([*of_flows, *names])
+        return UsualConduct.learn(
+            conduct.join(suspect, on=when, how="anti"), began.join(suspect, on=when, how="anti"), benign
+        )
 
     def suspect_flows(self, flows: pl.DataFrame, among: np.ndarray) -> np.ndarray:
         """Marks flows like those that took their host past the usual in that hour, and probes of closed ports."""
@@ -113,7 +147,11 @@ class HostActivity:
 
 
 def _count(labels: Labels, home: HomeNetworks | None, flows: FlowPartition, _: int) -> _Counted:
-    detections, history, counter = create_detections(), History(learned_tables().values()), ProfileCounter()
+    detections, history, counter = (
+        create_detections(),
+        History([*learned_tables().values(), TRAINING_CONDUCT, CONTACTS]),
+        ProfileCounter(),
+    )
     peak_counts = []
     uses = GrowingTable(USES)
 
@@ -133,6 +171,16 @@ def _count(labels: Labels, home: HomeNetworks | None, flows: FlowPartition, _: i
 
     high_counts = SpillBuffer(map(high_counts_of, _without_attacks(labels, flows, "Counting per host")))
     return _Counted(flows, counter.total(), high_counts, peak_counts, uses, history.snapshot())
+
+
+def _labelled_hours(labels: Labels, home: HomeNetworks | None, partition: _Counted, _: int) -> pl.DataFrame:
+    """Each `host`, `side` and `hour` with an attack, or with flows of which a verdict says that it `is_benign`."""
+    hours = [pl.DataFrame(schema={"host": pl.String, "side": pl.UInt8, "hour": pl.Int32, "is_benign": pl.Boolean})]
+    for batch in partition.flows.batches("Counting per host") if labels.has_attacks or labels.by_verdict else ():
+        for is_benign, rows in ((False, labels.numbers(batch) > 0), (True, judged_benign(batch))):
+            if rows.any():
+                hours.append(hours_of(_connections(batch.filter(rows), home)).with_columns(is_benign=is_benign))
+    return pl.concat(hours)
 
 
 def _engine(context: Context) -> Engine:
