@@ -217,3 +217,9 @@ def test_the_docs_give_every_setting_with_its_default(write):
     )[1:]
     defaults = {name: {key: value for key, value in own.items() if value} for name, own in default_settings().items()}
     assert read_config(write(text)).settings == {name: own for name, own in defaults.items() if own}
+
+
+def test_with_only_the_ceiling_hides_no_host():
+    events = [odd().with_columns(src_ip=pl.lit(pc), dst_port=4_444 + n) for n, pc in enumerate(OTHERS[:3])]
+    assert len(detect(events, incidents_per_day=1).hosts) == 1
+    assert len(detect(events, incidents_per_day=1, only="novel").hosts) == 3

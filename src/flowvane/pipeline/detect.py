@@ -101,7 +101,9 @@ def result_of(job: Job, reader: Reader) -> DetectResult:
         notices.info(spot)
     if summary["drift"]:
         notices.warning(summary["drift"])
-    hosts = ranked_hosts(shown.select("host", "kind", "flows", score="own_score").iter_rows(named=True))
+    # Whoever picks the detections wants their whole ranking.
+    ranked = pl.concat([shown, over_ceiling]) if job.setup.options.only else shown
+    hosts = ranked_hosts(ranked.select("host", "kind", "flows", score="own_score").iter_rows(named=True))
     incidents = triage.incidents(shown, background)
     job.conclude(triage, shown, incidents, background, summary)
     report("")
