@@ -120,7 +120,7 @@ def test_several_kinds_of_evidence_make_the_worst_incident_critical():
 
 
 def test_novel_keeps_unrelated_flows_apart_and_says_what_is_true_of_training():
-    large = connect(Traffic(445, "smb", 20, 3e9, 1e6, 0), NOON, HOST, FILE_SERVER, rng())
+    large = connect(Traffic(445, "smb", 20, 5e7, 1e6, 0), NOON, HOST, FILE_SERVER, rng())
     incidents = {each["ports"][0]: each for each in detect([odd(), large]).incidents}
     assert {port: (each["kind"], each["targets"], each["flows"]) for port, each in incidents.items()} == {
         4_444: ("novel", [STRANGER], 5),
@@ -217,3 +217,9 @@ def test_the_docs_give_every_setting_with_its_default(write):
     )[1:]
     defaults = {name: {key: value for key, value in own.items() if value} for name, own in default_settings().items()}
     assert read_config(write(text)).settings == {name: own for name, own in defaults.items() if own}
+
+
+def test_with_only_the_ceiling_hides_no_host():
+    events = [odd().with_columns(src_ip=pl.lit(pc), dst_port=4_444 + n) for n, pc in enumerate(OTHERS[:3])]
+    assert len(detect(events, incidents_per_day=1).hosts) == 1
+    assert len(detect(events, incidents_per_day=1, only="novel").hosts) == 3
