@@ -20,10 +20,10 @@ from stored_office import BOB, scan
 import flowvane
 from flowvane.compute.cluster import Cluster
 from flowvane.pipeline import sampling
-from flowvane.simulate import story
+from flowvane.simulate import intrusion, story
 from flowvane.simulate.events import flows_of, names_of
 from flowvane.simulate.logs import WRITERS, zeek_tsv
-from flowvane.simulate.network import simulate
+from flowvane.simulate.network import FIRST_MIDNIGHT, simulate
 
 LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
 
@@ -118,17 +118,30 @@ def story_logs(tmp_path_factory):
     folder, events = tmp_path_factory.mktemp("story"), story.ordinary_day(3) + story.intrusion_on(3) + scan(BOB)
     flows, names = (each.with_row_index() for each in (flows_of(events), names_of(events)))
     for half in range(2):
-        is_own = (pl.col("index") % 2 == half) | (pl.col("index") % 100 == 0)
+        is_own = (pl.col("index") % 2 == half) | ((pl.col("index") % 100 == 0) & (pl.col("dst_ip") == "10.0.0.2"))
         story.write_logs([each.filter(is_own).drop("index") for each in (flows, names)], folder / str(half))
     return folder
 
 
-@pytest.mark.parametrize("large_batch", [1, 10**9])
-def test_workers_give_the_incidents_of_one_machine(cluster, story_logs, detector, tmp_path, large_batch):
+def test_training_counts_an_hour_that_two_workers_share_as_one(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(sampling, "SAMPLE_ROWS", 3_000)
+    # A scan that neither half of its hour would show.
+    probes = intrusion.port_scan(
+        BOB, "10.0.0.5", FIRST_MIDNIGHT + 7_200 + 50.0 * np.arange(70), np.random.default_rng(0)
+    )
+    flows = flows_of([simulate(4_000, attacks=False).drop("label"), *probes])
+    for half in range(2):
+        (tmp_path / f"{half}.log").write_text(zeek_tsv(flows.gather_every(2, half)))
+    here, there = (flowvane.train(tmp_path, client=client).training["hosts"] for client in (None, cluster.client))
+    assert there["scores"][0] == here["scores"][0]
+    assert [(each["kind"], each["host"]) for each in there["found"][:1]] == [("port scan", BOB)]
+
+
+def test_workers_give_the_incidents_of_one_machine(cluster, story_logs, detector, tmp_path):
     def set_large_batch():
         from flowvane.pipeline import preparing
 
-        preparing.LARGE_BATCH = large_batch
+        preparing.LARGE_BATCH = 12_000  # so that some batches are summed up there, and some here
 
     cluster.client.run(set_large_batch)
     for run in (flowvane.hunt, partial(flowvane.detect, detector)):

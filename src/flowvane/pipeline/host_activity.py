@@ -31,6 +31,7 @@ from flowvane.ml.model import Model
 from flowvane.ml.training_set import FlowPartition, TrainingSet
 from flowvane.pipeline.drift import Drift
 from flowvane.pipeline.engine import Engine
+from flowvane.pipeline.shared_hours import earlier_flows
 from flowvane.pipeline.training_review import Review, excused_records, found_records, worst_found
 from flowvane.schema.training import FoundRecord
 
@@ -63,7 +64,9 @@ class HostActivity:
     def __init__(self, training_set: TrainingSet, labels: Labels, home: HomeNetworks | None) -> None:
         self._labels = labels
         self._home = home
-        self._partitions = training_set.nearest_partitions.derive(partial(_count, labels, home))
+        partitions = training_set.nearest_partitions
+        earlier = earlier_flows(partitions, partial(_without_attacks, labels, doing="Counting per host"))
+        self._partitions = partitions.derive(partial(_count, labels, home, earlier))
         of_partitions = self._partitions.each(lambda partition, _: partition.totals)
         totals = ProfileCounter(counts for counts in of_partitions if counts is not None).total()
         assert totals is not None, "labels that call every flow an attack have been refused"
@@ -146,7 +149,9 @@ class HostActivity:
         return drift.unusual_share
 
 
-def _count(labels: Labels, home: HomeNetworks | None, flows: FlowPartition, _: int) -> _Counted:
+def _count(
+    labels: Labels, home: HomeNetworks | None, earlier: list[pl.DataFrame | None], flows: FlowPartition, index: int
+) -> _Counted:
     detections, history, counter = (
         create_detections(),
         History([*learned_tables().values(), TRAINING_CONDUCT, CONTACTS]),
@@ -154,6 +159,8 @@ def _count(labels: Labels, home: HomeNetworks | None, flows: FlowPartition, _: i
     )
     peak_counts = []
     uses = GrowingTable(USES)
+    if (begun := earlier[index]) is not None and begun.height:
+        history.windows.count(history.windows.coverage.corrected(_connections(begun, home)))
 
     def high_counts_of(batch: pl.DataFrame) -> pl.DataFrame:
         connections = history.windows.coverage.corrected(_connections(batch, home))
