@@ -33,7 +33,7 @@ from flowvane.simulate import intrusion
 from flowvane.simulate.events import HOUR, at_random, connect, flows_of
 from flowvane.simulate.flows import Traffic
 from flowvane.simulate.network import DAY
-from flowvane.simulate.routine import FILE_SERVER
+from flowvane.simulate.routine import FILE_SERVER, WEB_SERVER
 from flowvane.simulate.story import write_logs
 
 QUERY = Traffic(7_001, None, 0.5, 900, 30_000)
@@ -159,3 +159,11 @@ def test_an_excess_that_training_often_had_counts_for_less():
     whitening = fit_whitening(rng().exponential(0.5, (200, 1)) * [1, 1, 0])
     together, alone = distances(np.array([[2.0, 2, 0], [2, 0, 0]]), whitening)
     assert 1.5 * together < alone
+
+
+def test_a_busy_server_joins_no_crowd_of_outsiders():
+    busy = intrusion.request_flood(WEB_SERVER, at_random(NOON, 600, 6_000, rng()), 2_000, rng())
+    odd = [
+        connect(Traffic(4_444, None, 9, 5e6, 9), NOON + 5 * HOUR, f"198.18.7.{n}", WEB_SERVER, rng()) for n in range(4)
+    ]
+    assert WEB_SERVER in [each["host"] for each in departures(day() + busy + odd, only="novel")]

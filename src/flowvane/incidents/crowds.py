@@ -23,7 +23,9 @@ def with_crowds(outlines: pl.DataFrame) -> pl.DataFrame:
         .then(pl.lit(""))
         .otherwise(pl.concat_str(server, pl.col("ports").list.first(), separator=" "))
     )
-    crowd = pl.when((is_outsider | is_low | pl.col("pools_hosts")) & (pl.col("host") != VARIOUS_HOSTS)).then(
+    # A server that outsiders keep busy is not one of them.
+    can_join = (pl.col("host") != VARIOUS_HOSTS) & ~(is_outsider & pl.col("targets").list.contains(pl.col("host")))
+    crowd = pl.when((is_outsider | is_low | pl.col("pools_hosts")) & can_join).then(
         pl.concat_str("family", is_outsider, target, pl.col("first_seen").dt.date(), separator=" ")
     )
     stands_out = (~is_low | pl.col("of_flows")) & (
