@@ -15,7 +15,7 @@ lint: .venv/.has-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-BENCHMARKS ?= classifier models decisions estimators commands interfaces readers baseline incidents channels dns intrusions unknown verdicts live scale cluster
+BENCHMARKS ?= classifier models decisions estimators commands interfaces readers baseline incidents channels dns intrusions unknown verdicts live engine store scale cluster
 
 bench: .venv/.has-bench
 	set -e; for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python benchmarks/$$name.py; done

@@ -23,7 +23,7 @@ import flowvane
 from flowvane.detections import registry
 from flowvane.inputs.options import ReadOptions
 from flowvane.inputs.reader import Reader
-from flowvane.pipeline.setup import DetectOptions, hunting_engine
+from flowvane.pipeline.setup import DetectOptions, Setup
 from flowvane.reputation.domains import domains_of
 from flowvane.schema.incidents import Incident
 from flowvane.schema.names import DNS, SEEN_IN, holds_names
@@ -45,7 +45,7 @@ def of_dns(incidents: list[Incident]) -> list[Incident]:
 
 
 def hunted(*batches: pl.DataFrame) -> list[Incident]:
-    engine = hunting_engine("10.0.0.0/8,192.168.0.0/16", DetectOptions(20))
+    engine = Setup.of(DetectOptions(20), home_net="10.0.0.0/8,192.168.0.0/16").engine()
     for batch in batches:
         engine.process(batch)
     return of_dns(engine.incidents())
@@ -226,7 +226,7 @@ def large_network(hosts: int = 10_000, days: int = 30) -> None:
     print_header("A simulated month", "Look-ups", "Planted", "Found", "False")
     rng, count = np.random.default_rng(SEED), 15 * hosts
     addresses = pl.Series([f"10.1.{n // 250}.{n % 250}" for n in range(hosts)])
-    engine = hunting_engine("10.0.0.0/8", DetectOptions(20))
+    engine = Setup.of(DetectOptions(20), home_net="10.0.0.0/8").engine()
     for start in START + DAY * np.arange(days):
         fronts = rng.choice(["", "www.", "img-cache2.", *(f"{label}." for label in random_labels(2, 16, rng))], count)
         names = np.char.add(fronts, rng.choice(ordinary_names("random"), count))

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 import flowvane
-from flowvane.pipeline.setup import DetectOptions, engine_for, hunting_engine
+from flowvane.pipeline.setup import DetectOptions, Setup
 from flowvane.simulate import routine
 from flowvane.simulate.events import HOUR, flows_of, names_of
 from flowvane.simulate.network import DAY, FIRST_MIDNIGHT, WORKSTATIONS, simulate
@@ -40,9 +40,9 @@ def model():
 
 def engine_of(detector=None, **options):
     return (
-        engine_for(detector, DetectOptions(**options))
+        Setup.of(DetectOptions(**options), detector).engine()
         if detector
-        else hunting_engine("10.0.0.0/8", DetectOptions(**options))
+        else Setup.of(DetectOptions(**options), home_net="10.0.0.0/8").engine()
     )
 
 

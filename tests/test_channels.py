@@ -9,7 +9,7 @@ from flowvane.history import contact_times
 from flowvane.history.channels import CHANNELS
 from flowvane.history.contact_times import ContactTimes
 from flowvane.history.rhythm import CLEAR_EVIDENCE, rhythms
-from flowvane.pipeline.setup import DetectOptions, hunting_engine
+from flowvane.pipeline.setup import DetectOptions, Setup
 from flowvane.schema.names import DNS, HTTP
 from flowvane.simulate.channels import call_times, calls, name_events
 
@@ -45,7 +45,7 @@ def named(flows, *names):
 
 
 def found(*batches, allow=None):
-    engine = hunting_engine("10.0.0.0/8", DetectOptions(20, allow))
+    engine = Setup.of(DetectOptions(20, allow), home_net="10.0.0.0/8").engine()
     for batch in batches:
         engine.process(batch)
     return engine.incidents()

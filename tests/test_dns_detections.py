@@ -15,7 +15,7 @@ from flowvane.detections.interface import Context
 from flowvane.inputs.options import ReadOptions
 from flowvane.inputs.reader import Reader
 from flowvane.pipeline.follow import Follower
-from flowvane.pipeline.setup import DetectOptions, hunting_engine
+from flowvane.pipeline.setup import DetectOptions, Setup
 from flowvane.simulate.channels import call_times, calls, name_events
 from flowvane.simulate.dns import RESOLVER, generated_names, lookups, random_labels, tunnel_names
 from flowvane.simulate.logs import zeek_name_logs, zeek_tsv
@@ -66,7 +66,7 @@ def forwarded(events):
 
 
 def engine_after(*batches, allow=None):
-    engine = hunting_engine("10.0.0.0/8", DetectOptions(20, allow))
+    engine = Setup.of(DetectOptions(20, allow), home_net="10.0.0.0/8").engine()
     for batch in batches:
         engine.process(batch)
     return engine
@@ -290,7 +290,11 @@ def test_evidence_adds_up_across_a_restart(tmp_path):
         stop.set()
         reader = Reader(log, ReadOptions(with_names=True))
         Follower(
-            hunting_engine("10.0.0.0/8", DetectOptions(20)), [log], reader, records.extend, tmp_path / "state"
+            Setup.of(DetectOptions(20), home_net="10.0.0.0/8").engine(),
+            [log],
+            reader,
+            records.extend,
+            tmp_path / "state",
         ).run(stop)
         return sorted((each["kind"], each["status"]) for each in of_dns(records))
 

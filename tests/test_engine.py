@@ -21,7 +21,7 @@ from flowvane.incidents.lifecycle import Lifecycle
 from flowvane.inputs.registry import FORMATS
 from flowvane.outputs.registry import LINE_FORMATS
 from flowvane.pipeline.engine import Engine
-from flowvane.pipeline.setup import DetectOptions, engine_for
+from flowvane.pipeline.setup import DetectOptions, Setup
 from flowvane.pipeline.state_file import load_state, save_state
 from flowvane.simulate.logs import zeek_tsv
 from flowvane.simulate.network import ATTACKERS, simulate
@@ -108,7 +108,7 @@ def test_a_new_output_is_one_file_and_one_line(cli, model_file, tuesday, write, 
 
 @pytest.mark.parametrize("stop", [3_000, 9_000, 15_000])
 def test_a_restart_changes_no_incident(detector, tuesday, tmp_path, stop):
-    first, second = (engine_for(detector, DetectOptions(1_000)) for _ in range(2))
+    first, second = (Setup.of(DetectOptions(1_000), detector).engine() for _ in range(2))
     save_state(tmp_path / "state", {}, run([tuesday[:stop]], first), Lifecycle())
     load_state(tmp_path / "state", second)
     expected = flowvane.detect(detector, tuesday, incidents_per_day=1_000).incidents
@@ -117,11 +117,11 @@ def test_a_restart_changes_no_incident(detector, tuesday, tmp_path, stop):
 
 def test_an_open_incident_of_a_class_that_a_new_model_lacks_is_closed(detector, monday, tuesday, tmp_path, caplog):
     upload, lifecycle = tuesday.filter(label="exfiltration"), Lifecycle()
-    engine = run([upload], engine_for(detector, DetectOptions(20)))
+    engine = run([upload], Setup.of(DetectOptions(20), detector).engine())
     lifecycle.note_times(upload)
     (opened,) = lifecycle.due(engine.triage(), engine.correlator, engine.ceiling)
     save_state(tmp_path / "state", {}, engine, lifecycle)
-    engine = engine_for(flowvane.train(monday.drop("label")), DetectOptions(20))
+    engine = Setup.of(DetectOptions(20), flowvane.train(monday.drop("label"))).engine()
     _, lifecycle = load_state(tmp_path / "state", engine)
     assert lifecycle.due(engine.triage(), engine.correlator, engine.ceiling) == [opened | {"status": "close"}]
     assert "findings of the kind exfiltration" in caplog.text
@@ -144,7 +144,7 @@ def test_nothing_stored_depends_on_polars_own_hash(monday, tmp_path, monkeypatch
     def stored(name):
         detector = flowvane.train(monday)
         detector.save(tmp_path / name)
-        engine = run([monday], engine_for(detector, DetectOptions(20)))
+        engine = run([monday], Setup.of(DetectOptions(20), detector).engine())
         return (tmp_path / name).read_bytes(), engine.history.snapshot(), engine.history.windows.snapshot()
 
     model, tables, windows = stored("first")

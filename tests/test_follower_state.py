@@ -15,7 +15,7 @@ import flowvane
 from flowvane.files import atomic
 from flowvane.outputs.prometheus import Metrics
 from flowvane.pipeline.follow import Follower
-from flowvane.pipeline.setup import DetectOptions, engine_for
+from flowvane.pipeline.setup import DetectOptions, Setup
 from flowvane.pipeline.state_file import claimed
 from flowvane.scratch import own_temp_folder
 from flowvane.simulate.logs import zeek_tsv
@@ -27,7 +27,9 @@ SEVERITIES = ("low", "medium", "high", "critical")
 def follow_to_the_end(detector, log, state):
     records, stop = [], Event()
     stop.set()
-    follower = Follower(engine_for(detector, DetectOptions(20)), [log], detector.reader(log), records.extend, state)
+    follower = Follower(
+        Setup.of(DetectOptions(20), detector).engine(), [log], detector.reader(log), records.extend, state
+    )
     follower.run(stop)
     return follower, records
 

@@ -16,7 +16,7 @@ from polars.testing import assert_frame_equal
 
 import flowvane
 from flowvane.inputs import limits
-from flowvane.pipeline.setup import DetectOptions, engine_for
+from flowvane.pipeline.setup import DetectOptions, Setup
 from flowvane.simulate.logs import WRITERS
 
 HEADER, ROWS = header_and_records("zeek-tsv")
@@ -143,7 +143,7 @@ def test_no_value_in_a_record_stops_the_engine_or_costs_another_record(write, de
         cells[index] = key + rng.choice(WILD_VALUES)
         append(log, (b"\t" if header else b",").join(cells) + b"\n" + records[number])
         run.poll(number % 50 == 49)
-    engine = engine_for(detector, DetectOptions(1_000))
+    engine = Setup.of(DetectOptions(1_000), detector).engine()
     for flows in run.poll().batches:
         engine.process(flows)
     assert engine.incidents()

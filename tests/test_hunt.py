@@ -14,7 +14,7 @@ from flowvane.incidents.hosts import ranked_hosts
 from flowvane.inputs.options import ReadOptions
 from flowvane.inputs.reader import Reader
 from flowvane.pipeline.follow import Follower
-from flowvane.pipeline.setup import DetectOptions, hunting_engine
+from flowvane.pipeline.setup import DetectOptions, Setup
 from flowvane.schema.names import DNS
 from flowvane.simulate.channels import call_times, calls, name_events
 from flowvane.simulate.logs import WRITERS, zeek_name_logs, zeek_tsv
@@ -52,7 +52,7 @@ def follow_to_the_end(path, state):
     records, stop = [], Event()
     stop.set()
     reader = Reader(path, ReadOptions(with_names=True))
-    Follower(hunting_engine(None, DetectOptions(20)), [path], reader, records.extend, state).run(stop)
+    Follower(Setup.of(DetectOptions(20)).engine(), [path], reader, records.extend, state).run(stop)
     return records
 
 
@@ -153,7 +153,7 @@ def test_a_followed_beacon_opens_within_half_an_hour_across_restarts(tmp_path):
 
 def test_a_backlog_is_judged_only_once_its_names_are_read(tmp_path):
     flows, records = beacon(START, hours=72), []
-    engine, logs = hunting_engine(None, DetectOptions(20)), write_logs(tmp_path / "logs", flows)
+    engine, logs = Setup.of(DetectOptions(20)).engine(), write_logs(tmp_path / "logs", flows)
     follower = Follower(engine, [logs], Reader(logs, ReadOptions(with_names=True)), records.extend, None)
     polls = iter([[flows], [name_events(flows, ["www.google.com"])], []])
     stop = Event()

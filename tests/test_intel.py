@@ -9,7 +9,7 @@ import pytest
 from zeek_rows import START
 
 import flowvane
-from flowvane.pipeline.setup import DetectOptions, hunting_engine, intel_of
+from flowvane.pipeline.setup import DetectOptions, Setup, intel_of
 from flowvane.schema.names import DNS
 from flowvane.simulate.channels import calls, name_events
 
@@ -28,7 +28,7 @@ def failed(flows):
 @pytest.fixture
 def found(write):
     def run(text, *batches):
-        engine = hunting_engine("10.0.0.0/8", DetectOptions(intel=write(text, "bad.txt")))
+        engine = Setup.of(DetectOptions(intel=write(text, "bad.txt")), home_net="10.0.0.0/8").engine()
         for batch in batches:
             engine.process(batch)
         return [each for each in engine.incidents() if each["kind"] == "known bad"]

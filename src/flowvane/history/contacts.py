@@ -75,7 +75,7 @@ BY_DESTINATION = Ledger(
     ("host", "peer", "port", "protocol", SEEN_IN, "name"),
     DAY,
     pl.coalesce(zone_of(pl.col("name")), "peer"),
-    page_rows=16_384,
+    page_rows=32_768,
 )
 
 

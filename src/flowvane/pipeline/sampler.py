@@ -5,7 +5,7 @@ from itertools import takewhile
 
 import polars as pl
 
-from flowvane.compute.frames import detached
+from flowvane.compute.frames import with_own_text
 from flowvane.history.samples import MOST_FLOWS, flows_among, sample_of, wanted_by
 from flowvane.schema.verdicts import Case
 from flowvane.store.database import Store
@@ -14,6 +14,7 @@ from flowvane.store.history import examples_of
 _RECENT_RECORDS = 300_000
 _MOST_SUSPECT_FLOWS = 100_000
 _MOST_PARTS = 50
+_MOST_SUSPECT_PARTS = 200
 _MOST_INCIDENTS_REMEMBERED = 100_000
 
 
@@ -34,11 +35,14 @@ class Sampler:
             self.has_all = False
         if len(self._recent) > _MOST_PARTS:  # A follower's batches are of a few records each.
             large = list(takewhile(lambda part: part.height * _MOST_PARTS >= 4 * _RECENT_RECORDS, self._recent))
-            self._recent = [*large, detached(pl.concat(self._recent[len(large) :]))]
+            self._recent = [*large, with_own_text(pl.concat(self._recent[len(large) :]))]
 
     def add_suspect(self, records: pl.DataFrame) -> None:
-        self._suspect.append(_few_of_each(records))
-        if len(self._suspect) > _MOST_PARTS or sum(part.height for part in self._suspect) > 2 * _MOST_SUSPECT_FLOWS:
+        self._suspect.append(with_own_text(records))
+        if (
+            len(self._suspect) > _MOST_SUSPECT_PARTS
+            or sum(part.height for part in self._suspect) > 2 * _MOST_SUSPECT_FLOWS
+        ):
             self._suspect = [_few_of_each(pl.concat(self._suspect)).tail(_MOST_SUSPECT_FLOWS)]
 
     def samples(self, cases: Sequence[Case]) -> dict[str, pl.DataFrame]:
@@ -59,4 +63,4 @@ class Sampler:
 
 def _few_of_each(records: pl.DataFrame) -> pl.DataFrame:
     place = pl.int_range(pl.len()).over("host", pl.col("time").dt.truncate("1h"))
-    return detached(records.filter(place < MOST_FLOWS))
+    return with_own_text(records.filter(place < MOST_FLOWS))

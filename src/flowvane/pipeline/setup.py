@@ -133,14 +133,6 @@ class Setup:
         return list(dict.fromkeys([*create_detections(self._context()).by_kind, *kind_names()]))
 
 
-def engine_for(detector: Detector, options: DetectOptions) -> Engine:
-    return Setup.of(options, detector).engine()
-
-
-def hunting_engine(home_net: Names, options: DetectOptions) -> Engine:
-    return Setup.of(options, home_net=home_net).engine()
-
-
 def _only(detections: DetectionSet, wanted: list[str], kinds: list[str]) -> DetectionSet:
     chosen = []
     for name in wanted:
