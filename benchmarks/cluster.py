@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 import psutil
 import splits
+from campus import Campus
 from distributed import Client, LocalCluster
 from printing import print_header, print_row
 from timing import seconds_of, timed
@@ -131,6 +132,18 @@ def speed_up(logs: list[Path]) -> None:
     )
 
 
+def hunting() -> None:
+    campus = Campus(1_000, 3_300_000)
+    logs, seconds = [campus.logs(day) for day in range(2)], {}
+    expected = flowvane.hunt(logs).incidents
+    for count in (1, 2):
+        with workers(count) as client:
+            flowvane.hunt(Campus(60, 200_000).logs(0), client=client)  # This loads the kernels and the lists.
+            result, seconds[count] = timed(partial(flowvane.hunt, logs, client=client))
+        assert result.incidents == expected
+    print(f"\n`hunt` on 6.6 million records: {seconds[1]:.1f} s with one worker, and {seconds[2]:.1f} s with two.")
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         logs = [Path(name, f"day{day:02}.log") for day in range(DAYS)]
@@ -140,6 +153,7 @@ def main() -> None:
             agreement(client, Path(name))
             traffic(client, logs)
         speed_up(logs)
+    hunting()
 
 
 if __name__ == "__main__":
