@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
@@ -159,3 +160,22 @@ def test_sighup_reads_the_files_again_and_a_restart_after_a_kill_notifies_nobody
             wait_for(lambda: open_ones(live) == [("beacon", ANN)])
         assert len(receiver.messages) == 1
     assert site.seen(None) == [("beacon", ANN)]
+
+
+def test_a_follower_waits_only_after_steady_work_and_never_while_incidents_open(monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: clock.now, process_time=lambda: clock.used, now=1_000.0, used=0.0)
+    monkeypatch.setattr(pacing, "time", clock)
+    pacer, looks = pacing.Pacer(), []
+    for _ in range(3_000):
+        clock.now += 0.1
+        if pacer.is_due:
+            with pacer.working():
+                clock.used += 0.04
+            looks.append(clock.now)
+    assert looks[9] == pytest.approx(1_001)
+    assert clock.used < 0.025 * 300
+    with pacer.working():
+        clock.used += 60
+    assert not pacer.is_due
+    pacer.be_alert()
+    assert pacer.is_due
