@@ -11,6 +11,7 @@ from flowvane.history.records import FLOW_COLUMNS
 from flowvane.reputation.domains import ZONE
 from flowvane.schema.names import DNS, SEEN_IN
 
+_ENDS = ("host", "peer", "port", "protocol", SEEN_IN, "name")
 _TOTALS = ("flows", "failed", "bytes_sent", "bytes_received")
 _OF_THE_EXAMPLE = ("time", "src_port", "flow_id", "duration", "bytes_sent", "bytes_received", "failed")
 _MOST_NAMES_OF_A_SERVER = 3  # With more in an hour it is a proxy or a CDN, and its bytes belong to none of them.
@@ -37,13 +38,14 @@ class Ledger:
         """With one row for each `run`."""
         return _merged(rows, rows.select(*self.keys, self.period, "run").hash_rows(), "sum")
 
-    def settled(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Runs that saw the same ends at the same time read the same flows, so only the largest counts.
-
-        The rows of run 0 are settled among themselves.
-        """
+    def summed_unless_settled(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """The rows of run 0 are settled among themselves, and each has to keep its own times."""
         is_settled = pl.col("run") == 0
-        rows = pl.concat([rows.filter(is_settled), self.summed(rows.filter(~is_settled))])
+        return pl.concat([rows.filter(is_settled), self.summed(rows.filter(~is_settled))])
+
+    def settled(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Runs that saw the same ends at the same time read the same flows, so only the largest counts."""
+        rows = self.summed_unless_settled(rows)
         ends = pl.struct(*self.keys, self.period).hash()
         places = rows.select("first_seen", "last_seen", ends=ends).with_row_index().sort("ends", "first_seen")
         starts_anew = (pl.col("first_seen") > pl.col("last_seen").cum_max().shift()).fill_null(True).over("ends")
@@ -66,13 +68,11 @@ def keys_of(subjects: pl.Series) -> pl.Series:
     return pl.Series("key", stable_hash(subjects).view("i8"))
 
 
-BY_HOST = Ledger(
-    "hosts", ("host", "peer", "port", "protocol", SEEN_IN, "name"), _HOUR_NUMBER, pl.col("host"), page_rows=8_192
-)
+BY_HOST = Ledger("hosts", _ENDS, _HOUR_NUMBER, pl.col("host"), page_rows=8_192)
 """A row also has its largest flow, as `example_time` and so on, and for a look-up its `answers`."""
 BY_DESTINATION = Ledger(
     "destinations",
-    ("host", "peer", "port", "protocol", SEEN_IN, "name"),
+    _ENDS,
     DAY,
     pl.coalesce(zone_of(pl.col("name")), "peer"),
     page_rows=32_768,

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from flowvane.compute.frames import used_up, with_own_text
-from flowvane.compute.groups import Fold, Groups
+from flowvane.compute.groups import Fold, Groups, hashed
 
 _MOST_PARTS = 100
 _FEWEST_ROWS_TO_MERGE = 100_000
@@ -40,7 +40,7 @@ class Table:
 
     def grouped(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, Groups]:
         """All the merged rows, and what each was made from. It uses `rows` up."""
-        groups = Groups.of(rows.select(self.keys).hash_rows(), rows["first_seen"] if self.earliest else None)
+        groups = Groups.of(hashed(rows, *self.keys), rows["first_seen"] if self.earliest else None)
         kinds: dict[Fold, tuple[str, ...]] = {"sum": self.sums, "min": self.minima, "max": self.maxima}
         folds = {name: fold for fold, names in kinds.items() for name in names}
         wanted = pl.DataFrame([rows.drop_in_place(name) for name in (*self.keys, *folds, *self.earliest)])

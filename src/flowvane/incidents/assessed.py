@@ -11,12 +11,12 @@ from flowvane.incidents.allow import allowed
 from flowvane.incidents.lessons import Lessons
 from flowvane.incidents.policy import Policy
 from flowvane.incidents.records import Candidate, id_of, incident_of
+from flowvane.inputs.names import DNS_PORT
 from flowvane.schema.incidents import Example, Incident
 from flowvane.schema.severity import FAINT, MEDIUM, SCORE_DECIMALS, TOP_OF_HIGH
 
 _COMBINED = ("first_seen", "last_seen", "flows", "peers", "ports", "hosts")
 _MEMBER = pl.struct("peer", "name", "port", "protocol", "own", "peers", "trusted_name")
-_LOOKUP_PORT = 53
 
 
 def candidates_of(detection: HistoryDetection, suspects: pl.DataFrame, policy: Policy) -> pl.DataFrame:
@@ -34,7 +34,7 @@ def candidates_of(detection: HistoryDetection, suspects: pl.DataFrame, policy: P
         **dict.fromkeys(("busy_from", "busy_until"), pl.lit(None)),
     }
     suspects = suspects.with_columns(**{name: each for name, each in defaults.items() if name not in suspects.columns})
-    is_lookup = (pl.col("port") == _LOOKUP_PORT) & pl.col("name").is_not_null()
+    is_lookup = (pl.col("port") == DNS_PORT) & pl.col("name").is_not_null()
     suspects = suspects.with_columns(
         kind=pl.lit(detection.name),
         trusted_name=pl.when(~pl.col("is_claimed")).then(pl.col("name").cast(pl.String)),

@@ -94,7 +94,7 @@ class Follower:
                     if self._poll() or time.monotonic() >= self._next_report:
                         self._report()
                 self._save(force=False)
-            if not (self.feed.busy and (self._is_behind or self.feed.blocks_its_writer)):
+            if not self._is_behind:
                 stop.wait(POLL_SECONDS)
         self._poll()
         # With a state file the flows and incidents go on in the next run; without one, this is their end.
@@ -109,7 +109,8 @@ class Follower:
         skipped_before = self.feed.skipped
         batches = self.feed.poll()
         self.metrics.skipped.inc(self.feed.skipped - skipped_before)
-        self._is_behind = self.feed.busy and not 0 < sum(batch.height for batch in batches) < _RECORDS_OF_A_TRICKLE
+        is_trickle = 0 < sum(batch.height for batch in batches) < _RECORDS_OF_A_TRICKLE
+        self._is_behind = self.feed.busy and (self.feed.blocks_its_writer or not is_trickle)
         self._process(batches)
         return bool(batches)
 

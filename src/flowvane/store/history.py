@@ -1,7 +1,7 @@
 """What the store knows of a host or a destination, and for how long."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 from datetime import datetime
 
 import polars as pl
@@ -88,7 +88,7 @@ def expire(store: Store, log_time: float) -> int:
     return latest - days_kept(store)
 
 
-def tidy(store: Store, days: Iterable[int], finished_run: int | None = None) -> None:
+def tidy(store: Store, days: Sequence[int], finished_run: int | None = None) -> None:
     """Keeps the layers of these days few. A `finished_run` may have read again what the store had."""
     for ledger in (BY_HOST, BY_DESTINATION):
         for day in days:

@@ -112,12 +112,8 @@ def _rewrite(store: Store, ledger: Ledger, numbers: list[int], settles: bool) ->
         position = store.value(f"SELECT min(position) FROM layers WHERE number {AMONG}", as_json(numbers))
     if not pages:
         return
-    rows, is_settled = pl.scan_parquet(pages).collect(), pl.col("run") == 0
-    rows = (
-        ledger.settled(rows)
-        if settles
-        else pl.concat([rows.filter(is_settled), ledger.summed(rows.filter(~is_settled))])
-    )
+    rows = pl.scan_parquet(pages).collect()
+    rows = ledger.settled(rows) if settles else ledger.summed_unless_settled(rows)
     layers = layers_of(ledger, rows)
     with store.transaction():
         # Another process may have rewritten some meanwhile.
